@@ -1,0 +1,226 @@
+//! The text form of hints: one `; hint:` comment each. docs/embedding.md has the grammar.
+
+use super::validate::refuse;
+use super::{Bound, Callee, Change, HintError, Hints, Place, Root, ValueHint};
+use cranelift_codegen::ir::{FuncRef, Function, UserExternalName, Value, types};
+use std::{fmt, iter::Peekable, ops::RangeInclusive, str::SplitWhitespace};
+
+impl Hints {
+    /// Adds the hint in `comment`, a comment of `func` with or without its `;`, and tells
+    /// whether there was one. Comments that do not start with `hint:` are passed over.
+    ///
+    /// # Errors
+    ///
+    /// If the hint is malformed or does not fit `func`. Nothing is added then.
+    pub fn add_comment(&mut self, comment: &str, func: &Function) -> Result<bool, HintError> {
+        let comment = comment.trim_start_matches(|c: char| c == ';' || c.is_whitespace());
+        let Some(("hint", text)) = comment.split_once(':').map(|(a, b)| (a.trim_end(), b)) else {
+            return Ok(false);
+        };
+        let text = text.split_once(';').map_or(text, |(hint, _remark)| hint);
+        let parsed = Words(text.split_whitespace().peekable()).hint()?;
+        parsed.validate(func)?;
+        self.values.extend(parsed.values);
+        self.loads.extend(parsed.loads);
+        self.results.extend(parsed.results);
+        self.write_nothing.extend(parsed.write_nothing);
+        Ok(true)
+    }
+}
+
+struct Words<'a>(Peekable<SplitWhitespace<'a>>);
+
+impl Words<'_> {
+    fn hint(mut self) -> Result<Hints, HintError> {
+        let mut hints = Hints::new();
+        if self.accept("value") {
+            let value = self.read("a value such as `v3`", |word| {
+                Value::with_number(word.strip_prefix('v')?.parse().ok()?)
+            })?;
+            self.bounds(hints.value(value))?;
+        } else if self.accept("loads") {
+            self.loads(&mut hints)?;
+        } else if self.accept("callee") {
+            let callee = self.read("a callee such as `fn0` or `u0:1`", callee)?;
+            if self.accept("writes_nothing") {
+                hints.writes_nothing(callee);
+            } else if self.accept("result") {
+                let index = self.read("the index of a result", number)?;
+                self.bounds(hints.result(callee, index))?;
+            } else {
+                return self.expected("`writes_nothing` or `result`");
+            }
+        } else {
+            return self.expected("`value`, `loads` or `callee`");
+        }
+        match self.0.peek() {
+            Some(_) => self.expected("the end of the hint"),
+            None => Ok(hints),
+        }
+    }
+
+    fn loads(&mut self, hints: &mut Hints) -> Result<(), HintError> {
+        let ty = self.read("`i8`, `i16`, `i32` or `i64`", |word| {
+            let types = [types::I8, types::I16, types::I32, types::I64];
+            types.into_iter().find(|ty| ty.to_string() == word)
+        })?;
+        let hint = hints.loads(ty, self.place()?);
+        loop {
+            if self.accept("stable") {
+                hint.stable();
+            } else if self.accept("only_grows") {
+                hint.only_grows();
+            } else {
+                let choices = "`unsigned`, `signed`, `nonzero`, `stable` or `only_grows`";
+                self.bound(&mut hint.value, choices)?;
+            }
+            if self.0.peek().is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn place(&mut self) -> Result<Place, HintError> {
+        let mut place = if self.accept("param") {
+            Place::param(self.read("the index of a parameter", number)?)
+        } else if self.accept("region") {
+            Place::region(self.read("the user id of an alias region", number)?)
+        } else {
+            return self.expected("`param` or `region`");
+        };
+        while self.accept("deref") {
+            place = place.deref(self.read("an offset", number)?);
+        }
+        if self.accept("offset") {
+            place = place.offset(self.read("an offset", number)?);
+        }
+        Ok(place)
+    }
+
+    fn bounds(&mut self, hint: &mut ValueHint) -> Result<(), HintError> {
+        while hint.bounds.is_empty() || self.0.peek().is_some() {
+            self.bound(hint, "`unsigned`, `signed` or `nonzero`")?;
+        }
+        Ok(())
+    }
+
+    fn bound(&mut self, hint: &mut ValueHint, choices: &str) -> Result<(), HintError> {
+        if self.accept("unsigned") {
+            hint.unsigned(self.read("an unsigned range such as `0..=255`", range)?);
+        } else if self.accept("signed") {
+            hint.signed(self.read("a signed range such as `-1..=1`", range)?);
+        } else if self.accept("nonzero") {
+            hint.nonzero();
+        } else {
+            return self.expected(choices);
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, keyword: &str) -> bool {
+        self.0.next_if_eq(&keyword).is_some()
+    }
+
+    fn read<T>(&mut self, what: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, HintError> {
+        let Some(parsed) = self.0.peek().and_then(|word| parse(word)) else {
+            return self.expected(what);
+        };
+        self.0.next();
+        Ok(parsed)
+    }
+
+    fn expected<T>(&mut self, what: &str) -> Result<T, HintError> {
+        refuse(match self.0.peek() {
+            Some(word) => format!("expected {what}, found `{word}`"),
+            None => format!("expected {what}, found the end of the hint"),
+        })
+    }
+}
+
+/// A decimal or `0x` number, which may have a `-` and, as in CLIF, underscores.
+fn number<T: TryFrom<i128>>(word: &str) -> Option<T> {
+    let (sign, digits) = word.strip_prefix('-').map_or((1, word), |rest| (-1, rest));
+    let (radix, digits) = digits.strip_prefix("0x").map_or((10, digits), |d| (16, d));
+    let size = u64::from_str_radix(&digits.replace('_', ""), radix).ok()?;
+    T::try_from(sign * i128::from(size)).ok()
+}
+
+fn range<T: TryFrom<i128>>(word: &str) -> Option<RangeInclusive<T>> {
+    let (min, max) = word.split_once("..=")?;
+    Some(number(min)?..=number(max)?)
+}
+
+fn callee(word: &str) -> Option<Callee> {
+    if let Some(index) = word.strip_prefix("fn") {
+        return FuncRef::with_number(index.parse().ok()?).map(Callee::from);
+    }
+    let (namespace, index) = word.strip_prefix('u')?.split_once(':')?;
+    Some(UserExternalName::new(namespace.parse().ok()?, index.parse().ok()?).into())
+}
+
+/// The comments that [`Hints::add_comment`] reads, one a line. They belong after their function.
+impl fmt::Display for Hints {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A hint that was started and says nothing has no text form.
+        let mut line = |subject: fmt::Arguments<'_>, hint: &ValueHint, last: &str| {
+            if hint.bounds.is_empty() && last.is_empty() {
+                return Ok(());
+            }
+            write!(f, "; hint: {subject}")?;
+            hint.bounds.iter().try_for_each(|b| write!(f, " {b}"))?;
+            writeln!(f, "{last}")
+        };
+        for (value, hint) in &self.values {
+            line(format_args!("value {value}"), hint, "")?;
+        }
+        for load in &self.loads {
+            let change = match load.change {
+                Change::Any => "",
+                Change::OnlyGrows => " only_grows",
+                Change::Stable => " stable",
+            };
+            let subject = format_args!("loads {} {}", load.ty, load.place);
+            line(subject, &load.value, change)?;
+        }
+        for (callee, index, hint) in &self.results {
+            line(format_args!("callee {callee} result {index}"), hint, "")?;
+        }
+        for callee in &self.write_nothing {
+            let subject = format_args!("callee {callee}");
+            line(subject, &ValueHint::default(), " writes_nothing")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unsigned(range) => write!(f, "unsigned {}..={}", range.start(), range.end()),
+            Self::Signed(range) => write!(f, "signed {}..={}", range.start(), range.end()),
+            Self::Nonzero => write!(f, "nonzero"),
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.root {
+            Root::Param(index) => write!(f, "param {index}")?,
+            Root::Region(user_id) => write!(f, "region {user_id}")?,
+        }
+        self.derefs
+            .iter()
+            .try_for_each(|d| write!(f, " deref {d}"))?;
+        write!(f, " offset {}", self.offset)
+    }
+}
+
+impl fmt::Display for Callee {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Declared(func_ref) => func_ref.fmt(f),
+            Self::Named(name) => name.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Removes the checks that it can prove needless from Cranelift IR.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod config;
+mod hints;
+mod lowering;
+mod optimizer;
+mod report;
+
+pub use config::{AuditFailure, Config, Pass, UnknownPass};
+pub use hints::{Callee, HintError, Hints, LoadHint, Place, ValueHint};
+pub use lowering::lowering_isa;
+pub use optimizer::Optimizer;
+pub use report::{CheckKind, Evidence, Outcome, Remark, Report, Tally};
+
+use cranelift_codegen::{CodegenError, CompiledCode, Context, isa::TargetIsa};
+
+/// Why a function was not optimized or compiled.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Cranelift refused the function.
+    #[error(transparent)]
+    Codegen(#[from] CodegenError),
+    /// A hint does not fit the function, which is unchanged.
+    #[error("bad hint: {0}")]
+    Hint(#[from] HintError),
+}
+
+/// Runs Cranelift's mid-end on `ctx.func`, then removes the checks that cannot fail.
+///
+/// This is [`Optimizer::optimize`] with the default settings and no hints.
+///
+/// # Errors
+///
+/// If the ISA has the verifier on, and the function does not pass it.
+pub fn optimize(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Report, Error> {
+    Optimizer::default().optimize(ctx, isa, &Hints::new())
+}
+
+/// Does what [`optimize`] does, then lowers the function. Use it in place of `Context::compile`.
+///
+/// # Errors
+///
+/// Where `Context::compile` would give one.
+pub fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(CompiledCode, Report), Error> {
+    Optimizer::default().compile(ctx, isa, &Hints::new())
+}

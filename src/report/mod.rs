@@ -1,0 +1,236 @@
+//! What the optimizer did: counts always, remarks on request.
+
+use cranelift_codegen::ir::{Inst, SourceLoc};
+use std::{fmt, ops::AddAssign};
+
+/// A shape of instruction that the facts may decide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum CheckKind {
+    /// `trapz` or `trapnz`.
+    Trap,
+    /// `uadd_overflow_trap`.
+    OverflowTrap,
+    /// `select_spectre_guard`.
+    SpectreGuard,
+    /// A `brif` to a block that ends in `trap`.
+    BranchToTrap,
+    /// Any other `brif`.
+    Branch,
+    /// `br_table`.
+    Table,
+    /// `select`.
+    Select,
+    /// The flag of `uadd_overflow` or one of its kin.
+    OverflowFlag,
+}
+
+impl CheckKind {
+    /// Every kind.
+    pub const ALL: &[CheckKind] = &[
+        Self::Trap,
+        Self::OverflowTrap,
+        Self::SpectreGuard,
+        Self::BranchToTrap,
+        Self::Branch,
+        Self::Table,
+        Self::Select,
+        Self::OverflowFlag,
+    ];
+
+    /// Whether failing means a trap. [`Report::checks`] counts these kinds; the others may be
+    /// the program's own logic.
+    pub fn traps(self) -> bool {
+        self <= Self::BranchToTrap
+    }
+}
+
+impl fmt::Display for CheckKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Trap => "trap",
+            Self::OverflowTrap => "overflow-trap",
+            Self::SpectreGuard => "spectre-guard",
+            Self::BranchToTrap => "branch-to-trap",
+            Self::Branch => "branch",
+            Self::Table => "table",
+            Self::Select => "select",
+            Self::OverflowFlag => "overflow-flag",
+        })
+    }
+}
+
+/// How many there were after Cranelift's mid-end, and how many of those went.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    /// The number that Cranelift alone would have kept.
+    pub found: u64,
+    /// The number removed.
+    pub removed: u64,
+}
+
+impl Tally {
+    /// The number that remain.
+    pub fn kept(self) -> u64 {
+        self.found - self.removed
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.found += other.found;
+        self.removed += other.removed;
+    }
+}
+
+/// Why a check went or stayed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Removed: ranges and known bits decide it.
+    ByRanges,
+    /// Removed: relations between values decide it.
+    ByRelations,
+    /// Removed: no run reaches it, or nothing uses its result any more.
+    Dead,
+    /// Kept: nothing that is known implies its condition.
+    Unproved,
+    /// Kept: the search gave up. More fuel may prove it.
+    OutOfFuel,
+    /// Kept: it is needless only while branches are predicted rightly.
+    Hardened,
+    /// Kept: it fails whenever it is reached.
+    AlwaysFails,
+    /// Kept: [`Config::rewrite_limit`](crate::Config::rewrite_limit) was reached.
+    OverLimit,
+}
+
+impl Outcome {
+    /// Whether the check is gone.
+    pub fn is_removed(self) -> bool {
+        matches!(self, Self::ByRanges | Self::ByRelations | Self::Dead)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::ByRanges => "removed by ranges",
+            Self::ByRelations => "removed by relations",
+            Self::Dead => "removed as dead code",
+            Self::Unproved => "kept: nothing known implies its condition",
+            Self::OutOfFuel => "kept: the search ran out of fuel",
+            Self::Hardened => "kept for hardening: the proof fails while a branch is mispredicted",
+            Self::AlwaysFails => "kept: it always fails",
+            Self::OverLimit => "kept: the rewrite limit was reached",
+        })
+    }
+}
+
+/// One fact in a [`Remark`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Evidence {
+    /// The fact, such as `v10 <u v5`, over the values that the function had on input.
+    pub text: String,
+    /// The source location of the instruction that establishes it; the default if there is none.
+    pub srcloc: SourceLoc,
+}
+
+/// The decision on one check.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The instruction, after Cranelift's mid-end. That may have made it in place of another.
+    pub inst: Inst,
+    /// Its source location.
+    pub srcloc: SourceLoc,
+    /// Its shape.
+    pub kind: CheckKind,
+    /// Why it went or stayed.
+    pub outcome: Outcome,
+    /// What was proved or, if the check stays, what was missing.
+    pub condition: String,
+    /// The facts of the proof or, if the check stays, what was known of its operands.
+    pub facts: Vec<Evidence>,
+}
+
+/// What the optimizer did to a function. Add reports with `+=`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    pub(crate) tallies: [Tally; CheckKind::ALL.len()],
+    pub(crate) rewrites: u64,
+    pub(crate) steps: u64,
+    pub(crate) ran_out_of_fuel: bool,
+    pub(crate) remarks: Vec<Remark>,
+}
+
+impl Report {
+    /// The count over all kinds that [trap](CheckKind::traps).
+    pub fn checks(&self) -> Tally {
+        let mut total = Tally::default();
+        for &kind in CheckKind::ALL.iter().filter(|kind| kind.traps()) {
+            total += self.tally(kind);
+        }
+        total
+    }
+
+    /// The count for one kind.
+    pub fn tally(&self, kind: CheckKind) -> Tally {
+        self.tallies[kind as usize]
+    }
+
+    /// The rewrites made, as [`Config::rewrite_limit`](crate::Config::rewrite_limit) counts them.
+    pub fn rewrites(&self) -> u64 {
+        self.rewrites
+    }
+
+    /// The steps that the search for relations took.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// Whether an analysis stopped for lack of fuel. The output is valid all the same.
+    pub fn ran_out_of_fuel(&self) -> bool {
+        self.ran_out_of_fuel
+    }
+
+    /// A remark on every check, in the order of the function; on a plain `brif`, `br_table` or
+    /// `select`, only if it was decided or leads to a cold block. Empty unless
+    /// [`Config::remarks`](crate::Config::remarks) is on.
+    pub fn remarks(&self) -> &[Remark] {
+        &self.remarks
+    }
+}
+
+impl AddAssign for Report {
+    fn add_assign(&mut self, other: Self) {
+        for (mine, theirs) in self.tallies.iter_mut().zip(other.tallies) {
+            *mine += theirs;
+        }
+        self.rewrites += other.rewrites;
+        self.steps += other.steps;
+        self.ran_out_of_fuel |= other.ran_out_of_fuel;
+        self.remarks.extend(other.remarks);
+    }
+}
+
+/// A table of the counts, a kind a line.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Tally { found, removed } = self.checks();
+        writeln!(f, "removed {removed} of {found} checks")?;
+        for &kind in CheckKind::ALL {
+            let Tally { found, removed } = self.tally(kind);
+            if found > 0 {
+                writeln!(f, "  {kind:<16}{removed:>7} of {found}")?;
+            }
+        }
+        write!(f, "{} steps of search", self.steps)?;
+        if self.ran_out_of_fuel {
+            write!(f, "; ran out of fuel")?;
+        }
+        Ok(())
+    }
+}
