@@ -1,0 +1,114 @@
+//! An explanation for people: each check is quoted with the lines that its facts come from.
+//!
+//! The text always has colour codes. Whoever prints it takes them out unless it has a terminal.
+
+use super::{Check, Explained, Explanation, Site, Verdict};
+use anstyle::{AnsiColor, Style};
+use clif_prove::Tally;
+use std::collections::BTreeMap;
+use std::fmt;
+
+const BOLD: Style = Style::new().bold();
+const REMOVED: Style = AnsiColor::Green.on_default().bold();
+const KEPT: Style = AnsiColor::Yellow.on_default().bold();
+const MARGIN: Style = AnsiColor::BrightBlue.on_default().bold();
+
+impl fmt::Display for Explanation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, function) in self.functions.iter().enumerate() {
+            write!(f, "{}{function}", if index == 0 { "" } else { "\n" })?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Explained<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, Tally { found, removed, .. }) = (&self.unit.func.name, self.tally);
+        let fuel = match self.ran_out_of_fuel {
+            true => ", and ran out of fuel",
+            false => "",
+        };
+        writeln!(
+            f,
+            "{BOLD}{name}: removed {removed} of {found} checks{fuel}{BOLD:#}"
+        )?;
+        self.checks
+            .iter()
+            .try_for_each(|check| self.quote(check, f))
+    }
+}
+
+/// A quoted instruction, and what is written under it.
+struct Quote<'a> {
+    site: &'a Site,
+    labels: Vec<(char, Style, String)>,
+}
+
+impl Explained<'_> {
+    fn quote<'a>(&self, check: &'a Check, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (style, goal, premise) = match check.verdict.is_removed() {
+            true => (REMOVED, "proved", "from"),
+            false => (KEPT, "needs", "known"),
+        };
+        let goal = match &*check.condition {
+            "" => String::new(),
+            condition => format!(" {goal} {condition}"),
+        };
+
+        let mut quotes = BTreeMap::new();
+        let mut label = |site: &'a Site, label| {
+            let Site { line, .. } = site;
+            let labels = Vec::new();
+            let quote = quotes.entry(line.unwrap_or(usize::MAX));
+            quote.or_insert(Quote { site, labels }).labels.push(label);
+        };
+        label(&check.site, ('^', style, goal));
+        let mut notes = Vec::new();
+        for (fact, origin) in &check.facts {
+            match origin {
+                Some(site) => label(site, ('-', MARGIN, format!(" {premise} {fact}"))),
+                None => notes.push(format!("{premise} {fact}")),
+            }
+        }
+        if check.site.line.is_none() {
+            notes.push("Cranelift's mid-end made this instruction".to_owned());
+        }
+
+        let line = check.site.line.unwrap_or(self.unit.line);
+        let lines = quotes.values().filter_map(|quote| quote.site.line);
+        let width = lines.max().unwrap_or(line).to_string().len();
+        let margin = |text: &str, mark: &str| format!("{MARGIN}{text:>width$}{mark}{MARGIN:#}");
+        writeln!(f, "\n{style}{}{style:#}", check.verdict)?;
+        writeln!(f, "{} {}:{line}", margin("", "-->"), self.file)?;
+        for Quote { site, labels } in quotes.values() {
+            let number = site.line.map(|line| line.to_string()).unwrap_or_default();
+            let code = site.to_string();
+            writeln!(f, "{} {code}", margin(&number, " |"))?;
+            for (mark, style, text) in labels {
+                let underline = mark.to_string().repeat(code.chars().count());
+                writeln!(f, "{} {style}{underline}{text}{style:#}", margin("", " |"))?;
+            }
+        }
+        (notes.iter()).try_for_each(|note| writeln!(f, "{} {note}", margin("", " =")))
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.srcloc.is_default() {
+            write!(f, "{} ", self.srcloc)?;
+        }
+        f.write_str(&self.text)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pass(outcome) => outcome.fmt(f),
+            Self::MidEndRemoved => f.write_str("removed by Cranelift's mid-end"),
+            Self::MidEndReplaced => f.write_str("removed or replaced by Cranelift's mid-end"),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The one place that reads a `.clif` file. Every error names the file, the line and the cause.
+
+use crate::header::{Header, code_of};
+use crate::options::TargetOptions;
+use crate::{calls, panics};
+use anyhow::{Context, Error, Result, anyhow, bail};
+use clif_prove::Hints;
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{Function, Inst, SourceLoc};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::verify_function;
+use cranelift_reader::{Details, ParseOptions, SourceMap, parse_test};
+use std::io::{self, Read};
+use std::{fmt::Display, fs::File, path::Path};
+
+const MAX_BYTES: u64 = 1 << 30;
+
+/// The reader makes a table as long as the greatest number that it meets, for each of these.
+const MAX_NUMBERS: [(&str, u64); 7] = [
+    ("v", 10_000_000),
+    ("ss", 1_000_000),
+    ("dss", 1_000_000),
+    ("dt", 1_000_000),
+    ("gv", 1_000_000),
+    ("sig", 1_000_000),
+    ("fn", 1_000_000),
+];
+
+pub struct Comment {
+    pub line: usize,
+    /// What it follows.
+    pub entity: AnyEntity,
+    /// Without the semicolons and the space around it.
+    pub text: String,
+}
+
+/// A function, with the comments in and after it.
+pub struct Unit {
+    pub func: Function,
+    pub hints: Hints,
+    pub comments: Vec<Comment>,
+    pub line: usize,
+    map: SourceMap,
+}
+
+pub struct Source {
+    pub name: String,
+    pub header: Header,
+    /// The comments before the first function.
+    pub preamble: Vec<Comment>,
+    pub units: Vec<Unit>,
+    lines: Lines,
+}
+
+struct Lines {
+    text: String,
+    starts: Vec<usize>,
+}
+
+impl Source {
+    pub fn read(path: &Path, options: &TargetOptions) -> Result<Self> {
+        let is_stdin = path == Path::new("-");
+        let name = match is_stdin {
+            true => "<stdin>".to_owned(),
+            false => path.display().to_string(),
+        };
+        let text = match is_stdin {
+            true => read_text(io::stdin()),
+            false => File::open(path).map_err(Error::from).and_then(read_text),
+        };
+        let lines = Lines::new(text.with_context(|| name.clone())?);
+        Self::parse(name, lines, options)
+    }
+
+    fn parse(name: String, lines: Lines, options: &TargetOptions) -> Result<Self> {
+        let at = |line: usize, cause: &dyn Display| anyhow!("{name}:{line}: {cause}");
+        for (text, line) in lines.text.lines().zip(1..) {
+            // The reader would take all that follows for part of a comment or a `test` line.
+            if text.trim_end().contains('\r') {
+                bail!(at(
+                    line,
+                    &"a line ends in a lone CR; save the file with LF or CRLF"
+                ));
+            }
+            check_numbers(code_of(text)).map_err(|cause| at(line, &cause))?;
+        }
+        let parse = || parse_test(&lines.text, ParseOptions::default());
+        let file = panics::catch("cranelift-reader", parse).with_context(|| name.clone())?;
+        let file = file.map_err(|error| at(error.location.line_number.max(1), &error.message))?;
+
+        let units = file.functions.into_iter();
+        let mut units: Vec<_> = units.map(|(f, details)| lines.unit(f, details)).collect();
+        for unit in &mut units {
+            for comment in &unit.comments {
+                let added = unit.hints.add_comment(&comment.text, &unit.func);
+                let cause = |error| format!("bad hint for {}: {error}", unit.func.name);
+                added.map_err(|error| at(comment.line, &cause(error)))?;
+            }
+        }
+
+        let header_length = units.first().map_or(usize::MAX, |unit| unit.line - 1);
+        let header_lines = || lines.text.lines().take(header_length);
+        let mut preamble = Vec::new();
+        for (text, line) in header_lines().zip(1..) {
+            let Some((_, text)) = text.split_once(';') else {
+                continue;
+            };
+            let comment = Comment::new(line, AnyEntity::Function, text);
+            if Hints::new().add_comment(text, &Function::new()) != Ok(false) {
+                bail!(at(line, &"a hint must stand in or after its function"));
+            }
+            if calls::is_call(&comment) {
+                bail!(at(line, &"a call must stand in or after its function"));
+            }
+            preamble.push(comment);
+        }
+        let header = Header::new(header_lines(), options)?;
+        Ok(Self {
+            name,
+            header,
+            preamble,
+            units,
+            lines,
+        })
+    }
+
+    pub fn error(&self, line: usize, cause: impl Display) -> Error {
+        anyhow!("{}:{line}: {cause:#}", self.name)
+    }
+
+    /// Refuses a file with a function that is not valid on `isa`.
+    pub fn verify(&self, isa: &dyn TargetIsa) -> Result<()> {
+        for unit in &self.units {
+            let verdict = panics::catch("the verifier", || verify_function(&unit.func, isa));
+            if let Err(errors) = verdict.map_err(|error| self.error(unit.line, error))? {
+                let first = &errors.0[0];
+                return Err(self.error(unit.line_of(first.location), &first.message));
+            }
+            if unit.func.layout.entry_block().is_none() {
+                return Err(self.error(unit.line, "the function has no blocks"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The code on a line as it was typed, without its source location.
+    pub fn code(&self, line: usize) -> &str {
+        let rest = &self.lines.text[self.lines.starts[line - 1]..];
+        let code = code_of(rest.lines().next().unwrap_or_default());
+        match code.split_once(char::is_whitespace) {
+            Some((srcloc, rest)) if srcloc.starts_with('@') => rest.trim_start(),
+            _ => code,
+        }
+    }
+}
+
+impl Unit {
+    /// The line that defines `entity`, or else the function's.
+    pub fn line_of(&self, entity: impl Into<AnyEntity>) -> usize {
+        let location = self.map.location(entity.into());
+        location.map_or(self.line, |location| location.line_number)
+    }
+
+    /// The instruction to which `number_instructions` gave `srcloc`.
+    pub fn numbered(&self, srcloc: SourceLoc) -> Option<Inst> {
+        let is_known = (srcloc.bits() as usize) < self.func.dfg.num_insts();
+        is_known.then(|| Inst::from_u32(srcloc.bits()))
+    }
+}
+
+impl Comment {
+    fn new(line: usize, entity: AnyEntity, text: &str) -> Self {
+        let text = text.trim_start_matches(|c: char| c == ';' || c.is_whitespace());
+        Self {
+            line,
+            entity,
+            text: text.trim_end().to_owned(),
+        }
+    }
+}
+
+impl Lines {
+    fn new(text: String) -> Self {
+        let breaks = text.match_indices('\n').map(|(at, _)| at + 1);
+        let starts = [0].into_iter().chain(breaks).collect();
+        Self { text, starts }
+    }
+
+    fn unit(&self, func: Function, details: Details<'_>) -> Unit {
+        let comments = details.comments.iter().map(|comment| {
+            // The reader gives no line for a comment, but it is a slice of our text.
+            let offset = comment.text.as_ptr().addr() - self.text.as_ptr().addr();
+            let line = self.starts.partition_point(|&start| start <= offset);
+            Comment::new(line, comment.entity, comment.text)
+        });
+        Unit {
+            func,
+            hints: Hints::new(),
+            comments: comments.collect(),
+            line: details.location.line_number,
+            map: details.map,
+        }
+    }
+}
+
+fn read_text(input: impl Read) -> Result<String> {
+    let mut text = io::read_to_string(input.take(MAX_BYTES + 1))?;
+    if text.len() as u64 > MAX_BYTES {
+        bail!("the file is larger than {} GiB", MAX_BYTES >> 30);
+    }
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}
+
+fn check_numbers(code: &str) -> Result<()> {
+    for word in code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '%') {
+        for (prefix, max) in MAX_NUMBERS {
+            if let Some(Ok(number)) = word.strip_prefix(prefix).map(str::parse::<u64>)
+                && number > max
+            {
+                bail!("{word} is past the limit of {prefix}{max}");
+            }
+        }
+    }
+    Ok(())
+}
