@@ -1,0 +1,119 @@
+//! The tests that `check` runs. Each compares Wasmtime with the pass to stock Wasmtime.
+
+mod generated;
+mod hints;
+mod programs;
+mod spec;
+
+use crate::engine::{self, Checks};
+use crate::pass::Pass;
+use clap::ValueEnum;
+use clif_prove::Config;
+use std::{fmt, path::PathBuf, sync::Arc, thread};
+use wasmtime::{Engine, Result};
+use wasmtime_wast::{Async, SpectestConfig, WastContext};
+
+#[derive(clap::Subcommand)]
+pub enum Suite {
+    /// WASI programs print the same, and lose a third of their checks
+    Programs {
+        #[arg(required = true)]
+        modules: Vec<PathBuf>,
+    },
+    /// Scripts aimed at the hints pass, and the audit finds false hints
+    Hints {
+        #[arg(required = true)]
+        scripts: Vec<PathBuf>,
+    },
+    /// Each of the specification's tests ends as it does on stock Wasmtime
+    Spec {
+        /// Only the files whose names contain this
+        filter: Option<String>,
+    },
+    /// Modules from wasm-smith behave as they do on stock Wasmtime
+    Smith {
+        /// The seed of the first module
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+        /// How many modules
+        #[arg(long, default_value_t = 1000)]
+        count: u64,
+    },
+}
+
+impl Suite {
+    pub fn run(&self) -> Result<()> {
+        engine::catch_failed_audits()?;
+        match self {
+            Self::Programs { modules } => programs::check(modules),
+            Self::Hints { scripts } => hints::check(scripts),
+            Self::Spec { filter } => spec::check(filter.as_deref().unwrap_or("")),
+            Self::Smith { seed, count } => generated::check(*seed..seed.saturating_add(*count)),
+        }
+    }
+}
+
+/// The settings of the pass that are tested.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Variant {
+    Plain,
+    Audited,
+    Unhardened,
+}
+
+impl Variant {
+    const ALL: [Self; 3] = [Self::Plain, Self::Audited, Self::Unhardened];
+
+    fn config(self) -> Config {
+        Config::default()
+            .audit(self == Self::Audited)
+            .harden(self != Self::Unhardened)
+    }
+
+    fn pass(self) -> Arc<Pass> {
+        Arc::new(Pass::new(Some(self.config())))
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Plain => "plain",
+            Self::Audited => "audited",
+            Self::Unhardened => "unhardened",
+        })
+    }
+}
+
+/// An engine that compiles on the calling thread, and verifies what the pass gives.
+fn test_engine(mut config: wasmtime::Config, pass: Option<&Arc<Pass>>) -> Result<Engine> {
+    config
+        .parallel_compilation(false)
+        .cranelift_debug_verifier(pass.is_some());
+    engine::new(&config, pass)
+}
+
+/// Does `work` for every mode at once, and gives the results in the order of the modes.
+fn in_each_mode<T: Send>(work: impl Fn(Checks) -> Result<T> + Sync) -> Result<Vec<(Checks, T)>> {
+    thread::scope(|scope| {
+        let work = &work;
+        let spawn = |&checks| scope.spawn(move || Ok((checks, work(checks)?)));
+        let threads: Vec<_> = Checks::value_variants().iter().map(spawn).collect();
+        let joined = threads.into_iter().map(|thread| thread.join());
+        joined
+            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+/// Runs a `.wast` script up to its first failed directive.
+fn run_script(engine: &Engine, name: &str, script: &[u8]) -> Result<()> {
+    let mut context = WastContext::new(engine, Async::No, |_| {});
+    // These are the words in which an invalid module is refused. A trap's are still compared.
+    context.ignore_error_messages(true).generate_dwarf(false);
+    context.register_spectest(&SpectestConfig {
+        use_shared_memory: engine.get_wasm_features().threads(),
+        suppress_prints: true,
+    })?;
+    context.run_wast(name, script)
+}
