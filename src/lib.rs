@@ -3,11 +3,21 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod audit;
+mod checks;
 mod config;
+mod edges;
+mod edit;
+mod essa;
+mod facts;
+mod hardening;
 mod hints;
 mod lowering;
+mod midend;
 mod optimizer;
 mod report;
+mod tidy;
+mod transform;
 
 pub use config::{AuditFailure, Config, Pass, UnknownPass};
 pub use hints::{Callee, HintError, Hints, LoadHint, Place, ValueHint};
@@ -47,4 +57,13 @@ pub fn optimize(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Report, Error>
 /// Where `Context::compile` would give one.
 pub fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(CompiledCode, Report), Error> {
     Optimizer::default().compile(ctx, isa, &Hints::new())
+}
+
+/// Empties a map. Clearing costs as much as its capacity, so a far larger one than its last use needed
+/// is given up: one huge function must not slow all that follow.
+fn reset_map<K, V>(map: &mut rustc_hash::FxHashMap<K, V>) {
+    if map.capacity() > 4096.max(16 * map.len()) {
+        *map = Default::default();
+    }
+    map.clear();
 }

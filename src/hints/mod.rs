@@ -1,8 +1,12 @@
 //! What the embedder knows and CLIF cannot say.
 
+mod markers;
 mod text;
 mod validate;
 
+pub(crate) use markers::Markers;
+
+use crate::facts::domain::{Interval, Range, Sign, Width};
 use cranelift_codegen::ir::{FuncRef, Type, UserExternalName, Value};
 use std::ops::RangeInclusive;
 
@@ -80,6 +84,16 @@ pub(crate) enum Bound {
     Nonzero,
 }
 
+impl Bound {
+    fn interval(&self, width: Width) -> (Sign, Interval) {
+        match self {
+            Self::Unsigned(range) => (Sign::Unsigned, Interval::new(*range.start(), *range.end())),
+            Self::Signed(range) => (Sign::Signed, Interval::new(*range.start(), *range.end())),
+            Self::Nonzero => (Sign::Unsigned, Interval::new(1, width.mask())),
+        }
+    }
+}
+
 /// What is said of an integer of up to 64 bits. All of it holds at once.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ValueHint {
@@ -104,10 +118,20 @@ impl ValueHint {
         self.bounds.push(Bound::Nonzero);
         self
     }
+
+    /// All that is said, unless it contradicts itself.
+    pub(crate) fn range(&self, width: Width) -> Option<Range> {
+        self.bounds
+            .iter()
+            .try_fold(Range::full(width), |range, bound| {
+                let (sign, interval) = bound.interval(width);
+                range.within(sign, interval)
+            })
+    }
 }
 
 /// How two loads from one address compare, within one call of the function. Later is stronger.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Change {
     Any,
     OnlyGrows,

@@ -1,5 +1,11 @@
 //! What the optimizer did: counts always, remarks on request.
 
+mod remarks;
+mod wording;
+
+pub(crate) use remarks::remarks;
+pub(crate) use wording::Wording;
+
 use cranelift_codegen::ir::{Inst, SourceLoc};
 use std::{fmt, ops::AddAssign};
 

@@ -1,0 +1,137 @@
+//! Turns what was derived into tests that trap at run time, so that a false fact shows even when it
+//! caused no rewrite. The editor tests the rewrites themselves.
+
+mod forms;
+mod hints;
+mod places;
+
+use crate::AuditFailure;
+use crate::essa::{Essa, Var};
+use crate::facts::domain::{Interval, Range, Sign};
+use crate::facts::{Facts, RangeClaim, Step};
+use cranelift_codegen::cursor::FuncCursor;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Function, InstBuilder, Value, types};
+use forms::FormWriter;
+use rustc_hash::FxHashSet;
+
+pub(crate) use places::Places;
+
+/// `places` was made before any instruction was added.
+pub(crate) fn insert_tests(func: &mut Function, facts: &Facts, mut places: Places) {
+    let essa = &facts.essa;
+    hints::insert_tests(func, essa);
+
+    let mut writer = FormWriter::new(essa, facts.terms());
+    // Counters are parameters, to be added before an edge is split.
+    let equations: Vec<_> = facts
+        .equations()
+        .filter(|&(var, sign, form)| writer.prepare_equation(func, var, sign, form))
+        .collect();
+    let mut seen = FxHashSet::default();
+    let lemmas = facts
+        .trail()
+        .iter()
+        .filter(|&step| seen.insert(step))
+        .filter_map(|step| match *step {
+            Step::Lemma(ref form, point) => Some((form, point)),
+            Step::Invariant(ref form, block) => Some((form, essa.flow.scope(block).start.next())),
+            Step::Condition(_) | Step::Bound(..) => None,
+        });
+    let lemmas: Vec<_> = lemmas
+        .filter(|(form, _)| !form.is_number() && writer.prepare(func, form))
+        .collect();
+
+    let mut seen = FxHashSet::default();
+    for claim in facts.range_claims().filter(|&claim| seen.insert(claim)) {
+        if claim
+            .range
+            .is_none_or(|range| !range.is_full() && has_value(essa, claim.var))
+        {
+            test_claim(&mut places.cursor(func, claim.point), essa, claim);
+        }
+    }
+    for (var, sign, form) in equations {
+        writer.test_equation(
+            &mut places.cursor(func, essa.vars[var].scope.start.next()),
+            var,
+            sign,
+            form,
+        );
+    }
+    for (form, point) in lemmas {
+        writer.test_lemma(&mut places.cursor(func, point), form);
+    }
+}
+
+/// A step inside an instruction has no value of its own. The instruction's result is tested.
+fn has_value(essa: &Essa, var: Var) -> bool {
+    essa.vars[var].value.is_some()
+}
+
+fn value_of(cursor: &mut FuncCursor<'_>, essa: &Essa, var: Var) -> Option<Value> {
+    let (value, ty) = (essa.vars[var].value.expand()?, essa.vars[var].width.ty());
+    Some(if cursor.func.dfg.value_type(value) == ty {
+        value
+    } else {
+        cursor.ins().ireduce(ty, value)
+    })
+}
+
+fn test_claim(cursor: &mut FuncCursor<'_>, essa: &Essa, claim: RangeClaim) {
+    match claim.range {
+        Some(range) => {
+            if let Some(value) = value_of(cursor, essa, claim.var) {
+                test_range(
+                    cursor,
+                    value,
+                    range,
+                    AuditFailure::Range,
+                    AuditFailure::KnownBits,
+                );
+            }
+        }
+        None => {
+            let never = cursor.ins().iconst(types::I8, 0);
+            cursor.ins().trapz(never, AuditFailure::Range.trap_code());
+        }
+    }
+}
+
+fn test_range(
+    cursor: &mut FuncCursor<'_>,
+    value: Value,
+    range: Range,
+    on_interval: AuditFailure,
+    on_bits: AuditFailure,
+) {
+    let width = range.width();
+    let constant = |cursor: &mut FuncCursor<'_>, number: i128| {
+        cursor
+            .ins()
+            .iconst(width.ty(), width.truncate(number) as i64)
+    };
+    let [unsigned, signed] = Sign::BOTH
+        .map(|sign| Some(range.interval(sign)).filter(|&each| each != width.limits(sign)));
+    for Interval { low, high } in unsigned
+        .into_iter()
+        .chain(signed.filter(|_| signed != unsigned))
+    {
+        let (low, span) = (constant(cursor, low), constant(cursor, high - low));
+        let distance = cursor.ins().isub(value, low);
+        let is_within = cursor
+            .ins()
+            .icmp(IntCC::UnsignedLessThanOrEqual, distance, span);
+        cursor.ins().trapz(is_within, on_interval.trap_code());
+    }
+    let mask = range.known_beyond_interval();
+    if mask != 0 {
+        let (ones, mask) = (
+            constant(cursor, (range.known_ones() & mask).into()),
+            constant(cursor, mask.into()),
+        );
+        let known = cursor.ins().band(value, mask);
+        let agrees = cursor.ins().icmp(IntCC::Equal, known, ones);
+        cursor.ins().trapz(agrees, on_bits.trap_code());
+    }
+}

@@ -1,0 +1,114 @@
+//! Finds the checks of a function, asks the facts about each, and removes those that are decided.
+//!
+//! A check that is removed still serves as a fact for later ones: it was proved from earlier
+//! facts, so what it showed is still true. Its comparison is left alone, for a Spectre guard may
+//! share it; tidying removes it if it is dead.
+
+mod decide;
+mod remove;
+
+pub(crate) use decide::Question;
+
+use crate::edges::outgoing;
+use crate::essa::{Flow, Site, with_flag};
+use crate::hints::Markers;
+use crate::report::{CheckKind, Outcome, Report};
+use crate::transform::Transform;
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
+use std::ops::Range;
+
+pub(crate) struct Check {
+    pub inst: Inst,
+    pub kind: CheckKind,
+    pub site: Site,
+    pub outcome: Outcome,
+    /// What was proved or, if nothing was, what would have removed the check.
+    pub question: Option<Question>,
+    /// The steps of its proof, in the trail of the facts.
+    pub proof: Range<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Checks {
+    /// In the order of their points.
+    pub all: Vec<Check>,
+}
+
+impl Checks {
+    pub fn find(&mut self, func: &Function, flow: &Flow, markers: Markers) {
+        self.all.clear();
+        for &block in flow.order() {
+            for inst in func.layout.block_insts(block) {
+                if let Some(kind) =
+                    kind(func, block, inst).filter(|_| !markers.contains(func, inst))
+                {
+                    let site = Site {
+                        point: flow.before(inst),
+                        block,
+                    };
+                    self.all.push(Check {
+                        inst,
+                        kind,
+                        site,
+                        outcome: Outcome::Unproved,
+                        question: None,
+                        proof: 0..0,
+                    });
+                }
+            }
+        }
+    }
+
+    /// Fuel goes first to checks in loops, and last to the program's own logic.
+    pub fn remove(&mut self, transform: &mut Transform<'_>) {
+        for round in [(true, true), (true, false), (false, true), (false, false)] {
+            for check in &mut self.all {
+                let is_in_loop = transform.facts.essa.flow.seems_in_loop(check.site.block);
+                if (
+                    check.kind.traps() || check.kind == CheckKind::OverflowFlag,
+                    is_in_loop,
+                ) == round
+                {
+                    check.remove_if_decided(transform);
+                }
+            }
+        }
+    }
+
+    /// Counts the checks, once tidying has removed those that became dead.
+    pub fn count(&mut self, func: &Function, report: &mut Report) {
+        for check in &mut self.all {
+            let lost_flag = check.kind == CheckKind::OverflowFlag
+                && func.dfg.inst_results(check.inst).len() == 1;
+            if !check.outcome.is_removed()
+                && (lost_flag || func.layout.inst_block(check.inst).is_none())
+            {
+                check.outcome = Outcome::Dead;
+            }
+            let tally = &mut report.tallies[check.kind as usize];
+            tally.found += 1;
+            tally.removed += u64::from(check.outcome.is_removed());
+        }
+    }
+}
+
+fn kind(func: &Function, block: Block, inst: Inst) -> Option<CheckKind> {
+    Some(match func.dfg.insts[inst].opcode() {
+        Opcode::Trapz | Opcode::Trapnz => CheckKind::Trap,
+        Opcode::UaddOverflowTrap => CheckKind::OverflowTrap,
+        Opcode::SelectSpectreGuard => CheckKind::SpectreGuard,
+        Opcode::Brif if outgoing(func, block).any(|(_, target)| ends_in_trap(func, target)) => {
+            CheckKind::BranchToTrap
+        }
+        Opcode::Brif => CheckKind::Branch,
+        Opcode::BrTable => CheckKind::Table,
+        Opcode::Select => CheckKind::Select,
+        opcode => with_flag(opcode).map(|_| CheckKind::OverflowFlag)?,
+    })
+}
+
+fn ends_in_trap(func: &Function, block: Block) -> bool {
+    func.layout
+        .last_inst(block)
+        .is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Trap)
+}

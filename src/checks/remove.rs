@@ -1,0 +1,214 @@
+//! Each shape of check: what it asks, and what takes its place.
+
+use super::decide::{Efforts, Question};
+use super::{Check, ends_in_trap};
+use crate::edges::{destinations, outgoing};
+use crate::edit::before;
+use crate::essa::{Atom, Literal};
+use crate::facts::Trust;
+use crate::facts::domain::{Interval, Sign};
+use crate::report::{CheckKind, Outcome};
+use crate::transform::Transform;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{
+    BlockCall, Function, InstBuilder, InstructionData, Opcode, Value, types,
+};
+
+impl Check {
+    pub(super) fn remove_if_decided(&mut self, t: &mut Transform<'_>) {
+        match t.func.dfg.insts[self.inst] {
+            InstructionData::CondTrap { opcode, arg, .. } => {
+                self.trap(t, arg, opcode == Opcode::Trapz)
+            }
+            InstructionData::IntAddTrap { args, .. } => self.overflow_trap(t, args),
+            InstructionData::Brif { arg, .. } => self.branch(t, arg),
+            InstructionData::BranchTable { arg, .. } => self.table(t, arg),
+            InstructionData::Ternary { args, .. } => self.select(t, args),
+            _ => self.flag(t),
+        };
+    }
+
+    /// Counts the rewrite, or keeps the check.
+    fn commit(&mut self, t: &mut Transform<'_>) -> Option<()> {
+        let allowed = t.editor.may_rewrite();
+        if !allowed {
+            self.outcome = Outcome::OverLimit;
+        }
+        allowed.then_some(())
+    }
+
+    fn never_fails(&mut self, t: &mut Transform<'_>, passes: Question) -> Option<()> {
+        if !self.decide(t.facts, passes, Efforts::CHECK)? {
+            self.outcome = Outcome::AlwaysFails;
+            return None;
+        }
+        self.commit(t)
+    }
+
+    fn trap(&mut self, t: &mut Transform<'_>, condition: Value, passes_if: bool) -> Option<()> {
+        self.never_fails(t, is(t, condition, passes_if)?)?;
+        t.editor.remove(t.func, self.inst);
+        Some(())
+    }
+
+    fn overflow_trap(&mut self, t: &mut Transform<'_>, [a, b]: [Value; 2]) -> Option<()> {
+        let result = t.func.dfg.first_result(self.inst);
+        self.never_fails(
+            t,
+            Question::Atom(Atom::Fits(Sign::Unsigned, t.facts.essa.vars.of(result)?)),
+        )?;
+        let sum = before(t.func, self.inst).ins().iadd(a, b);
+        t.editor.replace(t.func, result, sum);
+        t.editor.remove(t.func, self.inst);
+        Some(())
+    }
+
+    /// The losing side may do anything: no run goes there.
+    fn branch(&mut self, t: &mut Transform<'_>, condition: Value) -> Option<()> {
+        let mut targets = outgoing(t.func, self.site.block)
+            .map(|(_, target)| (ends_in_trap(t.func, target), t.func.layout.is_cold(target)));
+        let (then, otherwise) = (targets.next()?, targets.next()?);
+        drop(targets);
+        let likely = then <= otherwise;
+        let efforts = match (then == otherwise, self.kind) {
+            (false, CheckKind::BranchToTrap) => Efforts::CHECK,
+            (false, _) => Efforts {
+                no: Efforts::LOGIC.no,
+                ..Efforts::CHECK
+            },
+            (true, _) => Efforts::LOGIC,
+        };
+        let taken = self.decide(t.facts, is(t, condition, likely)?, efforts)? == likely;
+        self.commit(t)?;
+        t.editor.expect(t.func, self.inst, taken, |_| condition);
+        t.editor.jump(self.inst, usize::from(!taken));
+        Some(())
+    }
+
+    /// A table whose possible edges are all alike is a jump. Otherwise its default may be impossible.
+    fn table(&mut self, t: &mut Transform<'_>, index: Value) -> Option<()> {
+        let var = t
+            .facts
+            .essa
+            .vars
+            .of(index)
+            .filter(|_| t.facts.uses_ranges())?;
+        let range = t.facts.range(var, self.site.point, Trust::Executed);
+        let Interval { low, high } = range.interval(Sign::Unsigned);
+        let calls = destinations(t.func, self.inst);
+        let len = calls.len() as i128 - 1;
+        let entries = (low..=high.min(len - 1))
+            .filter(|&entry| range.contains(entry as u64))
+            .map(|entry| entry as usize + 1);
+        let mut possible = entries.clone().chain((high >= len).then_some(0));
+        let first = possible.next()?;
+        let is_jump = possible.all(|edge| are_alike(t.func, calls[edge], calls[first]));
+        let target = |edge: usize| calls[edge].block(&t.func.dfg.value_lists);
+        let default_matters = entries.clone().all(|edge| target(edge) != target(0));
+        let in_table = Question::Atom(Atom::Compare(
+            IntCC::UnsignedLessThan,
+            var,
+            t.facts.essa.vars.table_length(len as u64)?,
+        ));
+        if is_jump {
+            self.outcome = Outcome::ByRanges;
+            self.commit(t)?;
+            t.editor.jump(self.inst, first);
+        } else if default_matters && self.decide(t.facts, in_table, Efforts::CHECK)? {
+            self.commit(t)?;
+            t.editor.expect(t.func, self.inst, true, |cursor| {
+                let len = cursor.ins().iconst(types::I32, len as i64);
+                cursor.ins().icmp(IntCC::UnsignedLessThan, index, len)
+            });
+            t.editor.redirect_default(self.inst, first);
+        }
+        Some(())
+    }
+
+    fn select(
+        &mut self,
+        t: &mut Transform<'_>,
+        [condition, then, otherwise]: [Value; 3],
+    ) -> Option<()> {
+        let result = t.func.dfg.first_result(self.inst);
+        // A guard picks a harmless constant when its check fails.
+        let is_constant = |value| {
+            t.facts
+                .essa
+                .vars
+                .of(value)
+                .is_some_and(|var| t.facts.essa.vars.constant(var).is_some())
+        };
+        let likely = !is_constant(then);
+        let question = is(t, condition, likely)?;
+        let answer = match (self.kind, t.hardening.trust_for_guards()) {
+            (CheckKind::SpectreGuard, Trust::Speculated) => {
+                self.question = Some(question);
+                self.decide_by_ranges(t.facts, question, Trust::Speculated)?
+            }
+            (CheckKind::SpectreGuard, _) => self.decide(
+                t.facts,
+                question,
+                Efforts {
+                    no: Efforts::LOGIC.no,
+                    ..Efforts::CHECK
+                },
+            )?,
+            _ => self.decide_value(t, result, question, Efforts::LOGIC)?,
+        };
+        self.commit(t)?;
+        t.editor
+            .expect(t.func, self.inst, answer == likely, |_| condition);
+        t.editor.replace(
+            t.func,
+            result,
+            if answer == likely { then } else { otherwise },
+        );
+        t.editor.remove(t.func, self.inst);
+        Some(())
+    }
+
+    /// With its flag dead, tidying makes the operation a plain one.
+    fn flag(&mut self, t: &mut Transform<'_>) -> Option<()> {
+        let &flag = t.func.dfg.inst_results(self.inst).get(1)?;
+        let fits = self.decide_value(t, flag, is(t, flag, false)?, Efforts::CHECK)?;
+        self.commit(t)?;
+        let constant = before(t.func, self.inst)
+            .ins()
+            .iconst(types::I8, i64::from(!fits));
+        t.editor.replace(t.func, flag, constant);
+        Some(())
+    }
+
+    /// Decides a question by whose answer `value` is to be replaced.
+    fn decide_value(
+        &mut self,
+        t: &mut Transform<'_>,
+        value: Value,
+        question: Question,
+        efforts: Efforts,
+    ) -> Option<bool> {
+        let answer = self.decide(t.facts, question, efforts)?;
+        let trust = t.hardening.trust_for(t.func, value);
+        if trust == Trust::Speculated
+            && question.by_ranges(t.facts, self.site, trust) != Some(answer)
+        {
+            self.outcome = Outcome::Hardened;
+            return None;
+        }
+        Some(answer)
+    }
+}
+
+/// Asks whether `value` is other than zero, or with `truth` false whether it is zero.
+fn is(t: &Transform<'_>, value: Value, truth: bool) -> Option<Question> {
+    Some(Question::Literal(Literal::new(
+        t.facts.essa.vars.of(value)?,
+        truth,
+    )))
+}
+
+fn are_alike(func: &Function, a: BlockCall, b: BlockCall) -> bool {
+    let pool = &func.dfg.value_lists;
+    a.block(pool) == b.block(pool) && a.args(pool).eq(b.args(pool))
+}

@@ -1,0 +1,172 @@
+//! The edges into each block. Cranelift's CFG has one entry for a branch that names a block twice,
+//! but facts and arguments belong to each edge.
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
+use cranelift_codegen::ir::BlockArg;
+use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, InstBuilder, Value};
+use smallvec::SmallVec;
+
+/// One destination of a branch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Edge {
+    pub from: Block,
+    pub branch: Inst,
+    /// Its place among the destinations. A `br_table` has its default first.
+    pub index: u32,
+}
+
+/// The destinations of an instruction; none, unless it is a branch.
+pub(crate) fn destinations(func: &Function, inst: Inst) -> &[BlockCall] {
+    func.dfg.insts[inst].branch_destination(&func.dfg.jump_tables, &func.dfg.exception_tables)
+}
+
+/// The edges that leave a block.
+pub(crate) fn outgoing(func: &Function, from: Block) -> impl Iterator<Item = (Edge, Block)> {
+    func.layout
+        .last_inst(from)
+        .into_iter()
+        .flat_map(move |branch| {
+            let calls = (0..).zip(destinations(func, branch));
+            calls.map(move |(index, call)| {
+                (
+                    Edge {
+                        from,
+                        branch,
+                        index,
+                    },
+                    call.block(&func.dfg.value_lists),
+                )
+            })
+        })
+}
+
+impl Edge {
+    pub fn call(self, func: &Function) -> BlockCall {
+        destinations(func, self.branch)[self.index as usize]
+    }
+
+    pub fn set_call(self, func: &mut Function, call: BlockCall) {
+        let dfg = &mut func.stencil.dfg;
+        let calls = dfg.insts[self.branch]
+            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
+        calls[self.index as usize] = call;
+    }
+
+    pub fn args(self, func: &Function) -> impl ExactSizeIterator<Item = BlockArg> {
+        self.call(func).args(&func.dfg.value_lists)
+    }
+
+    pub fn target(self, func: &Function) -> Block {
+        self.call(func).block(&func.dfg.value_lists)
+    }
+
+    /// Replaces the arguments, in the list that the edge already has.
+    pub fn set_args(self, func: &mut Function, args: impl IntoIterator<Item = BlockArg>) {
+        let mut call = self.call(func);
+        call.clear(&mut func.dfg.value_lists);
+        call.extend(args, &mut func.dfg.value_lists);
+        self.set_call(func, call);
+    }
+
+    pub fn push_arg(self, func: &mut Function, arg: Value) {
+        let mut call = self.call(func);
+        call.append_argument(arg, &mut func.dfg.value_lists);
+        self.set_call(func, call);
+    }
+
+    /// Puts a new block on the edge, which must not be a `try_call`'s, and gives its jump.
+    pub fn split(self, func: &mut Function) -> (Block, Inst) {
+        let target = self.target(func);
+        let args: Vec<_> = self.args(func).collect();
+        let block = func.dfg.make_block();
+        func.layout.insert_block_after(block, self.from);
+        let jump = FuncCursor::new(func)
+            .at_bottom(block)
+            .ins()
+            .jump(target, &args);
+        let call = func.dfg.block_call(block, &[]);
+        self.set_call(func, call);
+        (block, jump)
+    }
+}
+
+/// The incoming edges of all blocks, in layout order.
+#[derive(Default)]
+pub(crate) struct Incoming {
+    /// Where each block's edges start and end in `edges`.
+    spans: SecondaryMap<Block, (u32, u32)>,
+    edges: Vec<Edge>,
+    unsorted: Vec<(Edge, Block)>,
+}
+
+impl Incoming {
+    pub fn compute(&mut self, func: &Function) {
+        self.spans.clear();
+        self.unsorted.clear();
+        for block in func.layout.blocks() {
+            self.unsorted.extend(outgoing(func, block));
+        }
+        for &(_, to) in &self.unsorted {
+            self.spans[to].1 += 1;
+        }
+        let mut start = 0;
+        for span in self.spans.values_mut() {
+            (*span, start) = ((start, start), start + span.1);
+        }
+        self.edges.clear();
+        self.edges
+            .extend(self.unsorted.iter().map(|&(edge, _)| edge));
+        for &(edge, to) in &self.unsorted {
+            self.edges[self.spans[to].1 as usize] = edge;
+            self.spans[to].1 += 1;
+        }
+    }
+
+    pub fn of(&self, block: Block) -> &[Edge] {
+        let (start, end) = self.spans[block];
+        &self.edges[start as usize..end as usize]
+    }
+}
+
+/// What each block parameter is passed. Cranelift can only walk an edge's arguments from one end.
+#[derive(Default)]
+pub(crate) struct Arguments {
+    spans: SecondaryMap<Value, (u32, u32)>,
+    args: Vec<PackedOption<Value>>,
+}
+
+impl Arguments {
+    pub fn compute(&mut self, func: &Function, incoming: &Incoming) {
+        self.spans.clear();
+        self.args.clear();
+        for block in func
+            .layout
+            .blocks()
+            .filter(|&block| func.dfg.num_block_params(block) > 0)
+        {
+            let mut lists: SmallVec<[_; 4]> = incoming
+                .of(block)
+                .iter()
+                .map(|edge| edge.args(func))
+                .collect();
+            for &param in func.dfg.block_params(block) {
+                let start = self.args.len() as u32;
+                self.args.extend(
+                    lists
+                        .iter_mut()
+                        .map(|list| PackedOption::from(list.next().and_then(|arg| arg.as_value()))),
+                );
+                self.spans[param] = (start, self.args.len() as u32);
+            }
+        }
+    }
+
+    /// One for each incoming edge: a value, or none for an outcome of a `try_call`.
+    pub fn of(&self, param: Value) -> impl ExactSizeIterator<Item = Option<Value>> {
+        let (start, end) = self.spans[param];
+        self.args[start as usize..end as usize]
+            .iter()
+            .map(|arg| arg.expand())
+    }
+}

@@ -1,0 +1,136 @@
+//! Conditions, and the copies that they make.
+
+use super::{Atom, Def, Essa, Item, Literal, Point, Scope, Test, Var};
+use crate::facts::domain::{Arithmetic, BinaryOp, Sign};
+use cranelift_codegen::entity::entity_impl;
+use cranelift_codegen::ir::Inst;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+
+/// How far a condition on a result is carried back to operands.
+const MAX_STEPS_BACK: usize = 3;
+/// How many copies of a var are searched for an earlier test.
+const MAX_SCANNED: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ConditionId(u32);
+entity_impl!(ConditionId, "condition");
+
+#[derive(Clone, Copy)]
+pub(crate) struct Condition {
+    pub atom: Atom,
+    pub scope: Scope,
+    /// The branch, trap or division that shows it.
+    pub inst: Inst,
+}
+
+/// What a copy knows beyond the var's older copy.
+#[derive(Clone, Copy)]
+pub(crate) enum Refinement {
+    /// It compares so with this var.
+    Compare(IntCC, Var),
+    /// It is the result of an operation that did not overflow.
+    Fits(Sign),
+    /// It is the left operand, and this the right one, of an operation that did not overflow.
+    FitsWith(Sign, Arithmetic, Var),
+    /// It is the first operand of the var that this copy refines.
+    OperandOf(Item),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Copy {
+    pub var: Var,
+    pub refinement: Refinement,
+    pub condition: ConditionId,
+}
+
+impl Essa {
+    /// Records that `literal` holds in `scope`, as `inst` has shown.
+    pub(super) fn assume(&mut self, literal: Literal, scope: Scope, inst: Inst) {
+        let test = self.vars.test(literal);
+        let mut atoms = smallvec::SmallVec::<[Atom; 4]>::new();
+        self.vars.implied(test, |atom| atoms.push(atom));
+        if let Test::Either(..) = test {
+            // Neither side is known, but the same test may come again.
+            atoms.push(self.vars.against_zero(literal));
+        }
+        for atom in atoms {
+            self.assume_atom(atom, scope, inst);
+        }
+    }
+
+    pub(super) fn assume_atom(&mut self, atom: Atom, scope: Scope, inst: Inst) {
+        let condition = self.conditions.push(Condition { atom, scope, inst });
+        match (atom, self.arithmetic(atom)) {
+            (Atom::Compare(cc, a, b), _) => self.copy_both(cc, a, b, condition),
+            (Atom::Fits(sign, result), Some((op, a, b))) => {
+                self.copy(result, Refinement::Fits(sign), condition);
+                self.copy(a, Refinement::FitsWith(sign, op, b), condition);
+                if op != Arithmetic::Sub {
+                    self.copy(b, Refinement::FitsWith(sign, op, a), condition);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The operation that an atom on overflow speaks of.
+    pub fn arithmetic(&self, atom: Atom) -> Option<(Arithmetic, Var, Var)> {
+        let (Atom::Fits(_, result) | Atom::Overflows(_, result)) = atom else {
+            return None;
+        };
+        match self.vars[result].def {
+            Def::Binary(BinaryOp::Wrapping(op), a, b) => Some((op, a, b)),
+            _ => None,
+        }
+    }
+
+    /// What the newest few copies of a var say, newest first.
+    pub fn refinements(&self, var: Var, point: Point) -> impl Iterator<Item = &Copy> {
+        self.copies
+            .chain(self.copies.newest(var, point))
+            .take(MAX_SCANNED)
+            .map(|copy| &self.copies[copy])
+    }
+
+    /// Whether a test has shown that the operation which defines the var did not overflow.
+    pub fn was_checked(&self, var: Var, sign: Sign, point: Point) -> bool {
+        self.refinements(var, point)
+            .any(|copy| matches!(copy.refinement, Refinement::Fits(each) if each == sign))
+    }
+
+    /// The point just before the instruction that made a copy.
+    pub fn before_copy(&self, copy: Item) -> Point {
+        self.flow
+            .before(self.conditions[self.copies[copy].condition].inst)
+    }
+
+    fn copy_both(&mut self, cc: IntCC, a: Var, b: Var, condition: ConditionId) {
+        self.copy(a, Refinement::Compare(cc, b), condition);
+        self.copy(b, Refinement::Compare(cc.swap_args(), a), condition);
+    }
+
+    /// Copies `var`, and then the operands from which it was made in a way that can be undone.
+    fn copy(&mut self, mut var: Var, mut refinement: Refinement, condition: ConditionId) {
+        let scope = self.conditions[condition].scope;
+        for _ in 0..=MAX_STEPS_BACK {
+            if self.vars.constant(var).is_some() {
+                return;
+            }
+            let copy = self.copies.file(
+                var,
+                scope,
+                Copy {
+                    var,
+                    refinement,
+                    condition,
+                },
+            );
+            refinement = Refinement::OperandOf(copy);
+            var = match self.vars[var].def {
+                Def::Unary(op, a) if op.is_reversible() => a,
+                Def::Binary(op, a, b) if op.is_reversible() && self.vars.constant(b).is_some() => a,
+                _ => return,
+            };
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The function in extended SSA form, as a table beside it.
+//!
+//! A *var* is an integer of up to 64 bits; values that must be equal share one. A *condition* is
+//! what taking an edge or passing a trap has shown. Each var that a condition speaks of gets a
+//! *copy*, which stands for it wherever the condition holds. [`write_copies`] turns the copies into
+//! block parameters; the analyses read the table, which needs no edit and no undoing.
+//!
+//! One walk of the dominator tree builds it, in linear time. It does not borrow the function, and
+//! stays true while the function is rewritten, since a rewrite never changes a value.
+
+mod conditions;
+mod copies;
+mod division;
+mod flow;
+mod loads;
+mod opcodes;
+mod reader;
+mod scoped;
+mod vars;
+mod write;
+
+pub(crate) use conditions::{Atom, Literal, Test};
+pub(crate) use copies::{Condition, ConditionId, Copy, Refinement};
+pub(crate) use flow::{Entry, Flow, Point, Scope, Site};
+pub(crate) use loads::{LoadOptions, Loads, PlaceId, Repeats};
+pub(crate) use opcodes::with_flag;
+pub(crate) use scoped::{Item, Scoped};
+pub(crate) use vars::{Def, Var, Vars};
+pub(crate) use write::write_copies;
+
+use crate::edges::Incoming;
+use crate::hints::Change;
+use cranelift_codegen::{dominator_tree::DominatorTree, entity::PrimaryMap, ir::Function};
+
+#[derive(Default)]
+pub(crate) struct Essa {
+    pub flow: Flow,
+    pub vars: Vars,
+    pub loads: Loads,
+    /// In the order of their scopes' starts.
+    pub conditions: PrimaryMap<ConditionId, Condition>,
+    pub copies: Scoped<Var, Copy>,
+}
+
+impl Essa {
+    /// Reads a function that has no unreachable block.
+    pub fn compute(
+        &mut self,
+        func: &Function,
+        domtree: &DominatorTree,
+        incoming: &Incoming,
+        options: LoadOptions<'_>,
+    ) {
+        self.flow.compute(func, domtree, incoming);
+        self.vars.clear();
+        self.loads.start(func, options);
+        self.conditions.clear();
+        self.copies.clear();
+        reader::read(self, func, options);
+        self.copies.finish();
+    }
+
+    /// The place from which the var was loaded, if that only grows.
+    pub fn growing_place(&self, var: Var) -> Option<PlaceId> {
+        match self.vars[var].def {
+            Def::Load(place) if self.loads.places[place].change == Change::OnlyGrows => Some(place),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Vars: the integers of a function, numbered so that a repeated computation is the same var.
+
+use super::{PlaceId, Point, Scope};
+use crate::facts::domain::{BinaryOp, Sign, UnaryOp, Width};
+use cranelift_codegen::entity::{
+    PrimaryMap, SecondaryMap, entity_impl, packed_option::PackedOption,
+};
+use cranelift_codegen::ir::{Block, StackSlot, Value, condcodes::IntCC};
+use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
+use std::ops::Index;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Var(u32);
+entity_impl!(Var, "var");
+
+/// How a var is computed. The definition of an operand always dominates the var's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Def {
+    /// Anything.
+    Opaque,
+    /// 0 or 1, by a test that the analyses do not follow.
+    Flag,
+    Const(u64),
+    /// A parameter of the block; the number says where [`Vars::args`] finds its arguments.
+    Param(Block, u32),
+    /// A load from a place that has a hint.
+    Load(PlaceId),
+    /// An address in a stack slot: anything, but the same each time.
+    StackAddress(StackSlot, i32),
+    Unary(UnaryOp, Var),
+    /// A constant operand of a commutative operation is on the right.
+    Binary(BinaryOp, Var, Var),
+    Compare(IntCC, Var, Var),
+    /// Whether the wrapping operation that defines the var overflows.
+    Overflows(Sign, Var),
+    Select(Var, Var, Var),
+}
+
+impl Def {
+    /// The vars from which it is computed. A parameter's arguments are not among them.
+    pub fn operands(self) -> impl Iterator<Item = Var> {
+        let operands = match self {
+            Self::Unary(_, a) | Self::Overflows(_, a) => [Some(a), None, None],
+            Self::Binary(_, a, b) | Self::Compare(_, a, b) => [Some(a), Some(b), None],
+            Self::Select(a, b, c) => [Some(a), Some(b), Some(c)],
+            _ => [None; 3],
+        };
+        operands.into_iter().map_while(|operand| operand)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct VarData {
+    pub def: Def,
+    pub width: Width,
+    /// It is defined at the start, and may be used in the rest.
+    pub scope: Scope,
+    /// A value whose low bits the var is. A step inside an instruction has none.
+    pub value: PackedOption<Value>,
+    /// Whether its definition alone makes it 0 or 1.
+    pub is_boolean: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Vars {
+    data: PrimaryMap<Var, VarData>,
+    of_value: SecondaryMap<Value, PackedOption<Var>>,
+    numbering: FxHashMap<(Def, Width), Var>,
+    /// For each parameter in turn, an argument for each entry of its block.
+    pub(super) args: Vec<Var>,
+}
+
+impl Vars {
+    pub(super) fn clear(&mut self) {
+        self.data.clear();
+        self.of_value.clear();
+        crate::reset_map(&mut self.numbering);
+        self.args.clear();
+    }
+
+    /// A var that equals no other.
+    pub(super) fn fresh(&mut self, def: Def, width: Width, scope: Scope) -> Var {
+        let data = self.describe(def, width, scope);
+        self.data.push(data)
+    }
+
+    /// The var of a definition that always gives the same: an earlier one if that dominates.
+    pub(super) fn numbered(&mut self, def: Def, width: Width, scope: Scope) -> Var {
+        let next = self.data.next_key();
+        match self.numbering.entry((def, width)) {
+            Entry::Occupied(earlier) if self.data[*earlier.get()].scope.contains(scope.start) => {
+                return *earlier.get();
+            }
+            entry => entry.insert_entry(next),
+        };
+        self.fresh(def, width, scope)
+    }
+
+    fn describe(&self, def: Def, width: Width, scope: Scope) -> VarData {
+        let boolean = |var: Var| self[var].is_boolean;
+        let is_boolean = match def {
+            Def::Flag | Def::Compare(..) | Def::Overflows(..) | Def::Const(0 | 1) => true,
+            Def::Unary(UnaryOp::Extend(_) | UnaryOp::Reduce, a) => boolean(a),
+            Def::Binary(BinaryOp::And, a, b) => boolean(a) || boolean(b),
+            Def::Binary(BinaryOp::Or | BinaryOp::Xor, a, b) | Def::Select(_, a, b) => {
+                boolean(a) && boolean(b)
+            }
+            _ => false,
+        };
+        VarData {
+            def,
+            width,
+            scope,
+            value: None.into(),
+            is_boolean,
+        }
+    }
+
+    /// Records that `value` is `var`.
+    pub(super) fn bind(&mut self, value: Value, var: Var) {
+        self.of_value[value] = var.into();
+    }
+
+    /// Records that `value`, defined at `point`, holds `var`, if it is the first to.
+    pub(super) fn name(&mut self, var: Var, value: Value, point: Point) {
+        let data = &mut self.data[var];
+        if data.value.is_none() && data.scope.start == point {
+            data.value = value.into();
+        }
+    }
+
+    pub(super) fn redefine(&mut self, var: Var, def: Def) {
+        self.data[var].def = def;
+    }
+
+    /// The var of a value, if that is an integer of up to 64 bits and was there when the function
+    /// was read.
+    pub fn of(&self, value: Value) -> Option<Var> {
+        self.of_value[value].expand()
+    }
+
+    pub fn constant(&self, var: Var) -> Option<u64> {
+        match self[var].def {
+            Def::Const(pattern) => Some(pattern),
+            _ => None,
+        }
+    }
+
+    /// The constant 0, which exists at every width.
+    pub fn zero(&self, width: Width) -> Var {
+        self.numbering[&(Def::Const(0), width)]
+    }
+
+    /// The constant with which a `br_table` of so many entries compares its index.
+    pub fn table_length(&self, len: u64) -> Option<Var> {
+        self.numbering
+            .get(&(Def::Const(len), Width::new(32)))
+            .copied()
+    }
+
+    /// The arguments of a parameter, in the order of its block's entries, and then those of others.
+    pub fn args(&self, start: u32) -> &[Var] {
+        &self.args[start as usize..]
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Var, &VarData)> {
+        self.data.iter()
+    }
+}
+
+impl Index<Var> for Vars {
+    type Output = VarData;
+
+    fn index(&self, var: Var) -> &VarData {
+        &self.data[var]
+    }
+}

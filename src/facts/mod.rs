@@ -1,0 +1,264 @@
+//! All that can be known of a function's integers, behind the questions that transforms ask.
+//!
+//! Nothing here changes a function. Every question names a point, and is answered on demand.
+
+pub(crate) mod domain;
+mod ranges;
+mod relations;
+
+pub(crate) use ranges::RangeClaim;
+pub(crate) use relations::{Form, Kind, Step, Term, Terms};
+
+use crate::essa::{Atom, Essa, Literal, Point, Refinement, Site, Test, Var};
+use crate::{Config, Pass};
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use domain::{Order, Range, Sign};
+use ranges::Ranges;
+use relations::Relations;
+
+/// A function has fuel for at least so many instructions.
+const MIN_FUELED_INSTS: u64 = 250;
+/// How deep a test is followed through `and` and `or`.
+const MAX_TEST_DEPTH: u8 = 4;
+
+/// Which runs a fact must hold in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Trust {
+    /// Those that really happen.
+    #[default]
+    Executed,
+    /// Also those that a processor starts on a mispredicted branch, or past a trap.
+    Speculated,
+}
+
+/// How much a proof is worth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// For the program's own logic, which is seldom decided.
+    Glance,
+    /// For a check. More steps than this prove next to nothing more.
+    Full,
+}
+
+impl Effort {
+    fn steps(self) -> u32 {
+        match self {
+            Self::Glance => 16,
+            Self::Full => 200,
+        }
+    }
+}
+
+/// Why something was not proved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Miss {
+    Unproved,
+    OutOfFuel,
+}
+
+#[derive(Default)]
+pub(crate) struct Facts {
+    pub essa: Essa,
+    executed: Ranges,
+    speculated: Ranges,
+    relations: Relations,
+    uses_ranges: bool,
+    uses_relations: bool,
+    fuel: u64,
+    steps: u64,
+    fuel_ran_out: bool,
+}
+
+impl Facts {
+    /// Forgets all but `essa`, which has just been computed.
+    pub fn start(&mut self, config: &Config) {
+        self.executed.reset(Trust::Executed, config.audit);
+        self.speculated.reset(Trust::Speculated, config.audit);
+        self.relations.reset(config.audit || config.remarks);
+        self.uses_ranges = config.runs(Pass::Ranges);
+        self.uses_relations = config.runs(Pass::Relations);
+        self.fuel =
+            self.essa.flow.inst_count().max(MIN_FUELED_INSTS) * u64::from(config.fuel_per_inst);
+        (self.steps, self.fuel_ran_out) = (0, false);
+    }
+
+    /// The range of a var at a point that it dominates.
+    pub fn range(&mut self, var: Var, point: Point, trust: Trust) -> Range {
+        match trust {
+            Trust::Executed => self.executed.at(&self.essa, var, point),
+            Trust::Speculated => self.speculated.of(&self.essa, var),
+        }
+    }
+
+    /// Whether ranges show that the literal holds at the point, or that it does not.
+    pub fn by_ranges(&mut self, literal: Literal, point: Point, trust: Trust) -> Option<bool> {
+        self.evaluate(literal, point, trust, MAX_TEST_DEPTH)
+    }
+
+    fn evaluate(
+        &mut self,
+        literal: Literal,
+        point: Point,
+        trust: Trust,
+        depth: u8,
+    ) -> Option<bool> {
+        let (a, b, decisive) = match self.essa.vars.test(literal) {
+            Test::Atom(atom @ Atom::Compare(..)) => return self.atom_by_ranges(atom, point, trust),
+            Test::Atom(atom) => {
+                return self
+                    .atom_by_ranges(atom, point, trust)
+                    .or_else(|| self.whole(literal, point, trust));
+            }
+            Test::Both(a, b) => (a, b, false),
+            Test::Either(a, b) => (a, b, true),
+        };
+        let mut part = |part| self.evaluate(part, point, trust, depth.checked_sub(1)?);
+        match (part(a), part(b)) {
+            (a, b) if a == Some(decisive) || b == Some(decisive) => Some(decisive),
+            (Some(_), Some(_)) => Some(!decisive),
+            _ => self.whole(literal, point, trust),
+        }
+    }
+
+    fn whole(&mut self, literal: Literal, point: Point, trust: Trust) -> Option<bool> {
+        Some(self.range(literal.var, point, trust).truth()? == literal.truth)
+    }
+
+    /// Whether ranges show that the atom holds at the point, or that it does not.
+    pub fn atom_by_ranges(&mut self, atom: Atom, point: Point, trust: Trust) -> Option<bool> {
+        match atom {
+            Atom::Compare(cc, a, b) if a == b => Some(implies(IntCC::Equal, cc)),
+            Atom::Compare(cc, a, b) => self
+                .range(a, point, trust)
+                .compare(cc, self.range(b, point, trust)),
+            Atom::Fits(sign, _) | Atom::Overflows(sign, _) => {
+                let (op, a, b) = self.essa.arithmetic(atom)?;
+                let overflows = op.overflows(
+                    sign,
+                    self.range(a, point, trust),
+                    self.range(b, point, trust),
+                )?;
+                Some(overflows == matches!(atom, Atom::Overflows(..)))
+            }
+        }
+    }
+
+    /// Shows by relations that the literal holds at the site, in the runs that really happen.
+    pub fn by_relations(
+        &mut self,
+        literal: Literal,
+        site: Site,
+        effort: Effort,
+    ) -> Result<(), Miss> {
+        self.prove(self.essa.vars.test(literal), site, effort, MAX_TEST_DEPTH)
+    }
+
+    fn prove(&mut self, test: Test, site: Site, effort: Effort, depth: u8) -> Result<(), Miss> {
+        let mut part = |part: Literal| {
+            let depth = depth.checked_sub(1).ok_or(Miss::Unproved)?;
+            match self.evaluate(part, site.point, Trust::Executed, 0) {
+                Some(holds) => holds.then_some(()).ok_or(Miss::Unproved),
+                None => self.prove(self.essa.vars.test(part), site, effort, depth),
+            }
+        };
+        match test {
+            Test::Both(a, b) => part(a).and_then(|()| part(b)),
+            Test::Either(a, b) => {
+                part(a).or_else(|first| part(b).map_err(|second| first.max(second)))
+            }
+            Test::Atom(atom) => self.atom_by_relations(atom, site, effort),
+        }
+    }
+
+    /// Shows by relations that the atom holds at the site, in the runs that really happen.
+    pub fn atom_by_relations(
+        &mut self,
+        atom: Atom,
+        site: Site,
+        effort: Effort,
+    ) -> Result<(), Miss> {
+        if !self.uses_relations {
+            return Err(Miss::Unproved);
+        }
+        if self.was_tested(atom, site.point) {
+            return Ok(());
+        }
+        let steps = self.fuel.min(effort.steps().into()) as u32;
+        let attempt = self
+            .relations
+            .prove(&self.essa, &mut self.executed, atom, site, steps);
+        self.fuel -= u64::from(attempt.steps);
+        self.steps += u64::from(attempt.steps);
+        self.fuel_ran_out |= attempt.ran_out && self.fuel == 0;
+        match attempt.proved {
+            true => Ok(()),
+            false if attempt.ran_out && self.fuel == 0 => Err(Miss::OutOfFuel),
+            false => Err(Miss::Unproved),
+        }
+    }
+
+    /// Whether the same test, or a stronger one of the same two vars, has been passed.
+    fn was_tested(&mut self, atom: Atom, point: Point) -> bool {
+        let (Atom::Compare(_, var, _) | Atom::Fits(_, var) | Atom::Overflows(_, var)) = atom;
+        let earlier =
+            self.essa
+                .refinements(var, point)
+                .find(|copy| match (atom, copy.refinement) {
+                    (Atom::Compare(cc, _, b), Refinement::Compare(known, other)) => {
+                        other == b && implies(known, cc)
+                    }
+                    (Atom::Fits(sign, _), Refinement::Fits(known)) => sign == known,
+                    _ => false,
+                });
+        earlier
+            .inspect(|copy| self.relations.record(Step::Condition(copy.condition)))
+            .is_some()
+    }
+
+    /// Whether ranges alone may decide a check.
+    pub fn uses_ranges(&self) -> bool {
+        self.uses_ranges
+    }
+
+    /// The steps that the search has taken.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    pub fn ran_out_of_fuel(&self) -> bool {
+        self.fuel_ran_out || self.executed.gave_up() || self.speculated.gave_up()
+    }
+
+    /// The steps of all proofs by relations so far. Kept only for remarks and audits.
+    pub fn trail(&self) -> &[Step] {
+        self.relations.trail()
+    }
+
+    pub fn terms(&self) -> &Terms {
+        self.relations.terms()
+    }
+
+    /// Every range that has been derived. Complete only in an audit.
+    pub fn range_claims(&self) -> impl Iterator<Item = RangeClaim> {
+        self.executed
+            .claims(&self.essa)
+            .chain(self.speculated.claims(&self.essa))
+    }
+
+    /// Each var that has been given a form, with the reading and the form.
+    pub fn equations(&self) -> impl Iterator<Item = (Var, Sign, &Form)> {
+        self.relations.equations()
+    }
+}
+
+/// Whether `a known b` implies `a wanted b`.
+fn implies(known: IntCC, wanted: IntCC) -> bool {
+    match (Order::of(known), Order::of(wanted)) {
+        (Some(known), Some(wanted)) => {
+            known.sign == wanted.sign && known.ascends == wanted.ascends && known.gap >= wanted.gap
+        }
+        (Some(known), None) => known.gap > 0 && wanted == IntCC::NotEqual,
+        (None, Some(wanted)) => wanted.gap == 0 && known == IntCC::Equal,
+        (None, None) => known != wanted.complement(),
+    }
+}

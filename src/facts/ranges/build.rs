@@ -1,0 +1,292 @@
+//! Makes the nodes for vars, for copies, and for vars seen again at a later point.
+//!
+//! A var may be computed again at any point that it dominates: its operands dominate it, so they
+//! cannot have been given new values since.
+
+use super::graph::{Graph, Node, Op, Turn};
+use crate::essa::{Atom, Def, Essa, Item, Literal, Point, Refinement, Var};
+use crate::facts::Trust;
+use crate::facts::domain::{BinaryOp, Range};
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::Block;
+use cranelift_codegen::ir::condcodes::CondCode;
+use smallvec::{SmallVec, smallvec};
+
+/// How many levels are computed again for an argument of a block, for the other side of a
+/// comparison, and for an arm of a `select`.
+const ARGUMENT_DEPTH: u8 = 3;
+const OTHER_SIDE_DEPTH: u8 = 2;
+const ARM_DEPTH: u8 = 1;
+
+/// At one point, copies go before definitions.
+const FIRST_DEFINITION_RANK: u32 = 1 << 31;
+
+type Inputs = SmallVec<[Node; 4]>;
+
+pub(super) struct Builder<'a> {
+    essa: &'a Essa,
+    pub graph: &'a mut Graph,
+    trust: Trust,
+    /// The turn of the helpers being made.
+    turn: Turn,
+    /// What the conditions of the enclosing `select`s say of vars, newest last.
+    assumed: SmallVec<[(Var, Node); 4]>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(essa: &'a Essa, graph: &'a mut Graph, trust: Trust) -> Self {
+        Self {
+            essa,
+            graph,
+            trust,
+            turn: Turn::default(),
+            assumed: SmallVec::new(),
+        }
+    }
+
+    pub fn definition(&mut self, var: Var) -> Node {
+        if let Some(node) = self.graph.definitions[var].expand() {
+            return node;
+        }
+        let data = &self.essa.vars[var];
+        let node = match data.def {
+            Def::Const(pattern) => self.graph.given(Range::constant(data.width, pattern)),
+            Def::Flag => self.graph.given(Range::of_truth(data.width, None)),
+            Def::Load(place)
+                if self.trust == Trust::Executed || self.essa.loads.places[place].is_fixed =>
+            {
+                self.graph.given(self.essa.loads.places[place].range)
+            }
+            Def::Opaque | Def::Load(_) | Def::StackAddress(..) => {
+                self.graph.given(Range::full(data.width))
+            }
+            _ => {
+                let rank = FIRST_DEFINITION_RANK | var.as_u32();
+                let turn = Turn {
+                    point: data.scope.start,
+                    rank,
+                    is_owner: true,
+                };
+                self.graph.add(Op::UnbuiltDefinition(var), data.width, turn)
+            }
+        };
+        self.graph.definitions[var] = node.into();
+        node
+    }
+
+    fn copy(&mut self, copy: Item) -> Node {
+        if let Some(node) = self.graph.copies[copy].expand() {
+            return node;
+        }
+        let turn = Turn {
+            point: self.essa.copies.scope(copy).start,
+            rank: copy.index() as u32,
+            is_owner: true,
+        };
+        let node = self.graph.add(
+            Op::UnbuiltCopy(copy),
+            self.essa.vars[self.essa.copies[copy].var].width,
+            turn,
+        );
+        self.graph.copies[copy] = node.into();
+        node
+    }
+
+    /// No condition holds while a branch is mispredicted.
+    fn newest_copy(&self, var: Var, point: Point) -> Option<Item> {
+        self.essa
+            .copies
+            .newest(var, point)
+            .filter(|_| self.trust == Trust::Executed)
+    }
+
+    pub fn newest(&mut self, var: Var, point: Point) -> Node {
+        if let Some(&(_, node)) = self.assumed.iter().rfind(|&&(each, _)| each == var) {
+            return node;
+        }
+        match self.newest_copy(var, point) {
+            Some(copy) => self.copy(copy),
+            None => self.definition(var),
+        }
+    }
+
+    /// The var's newest copy, and its operation on what is known at `point`, if that is more.
+    pub fn view(&mut self, var: Var, point: Point, depth: u8) -> Node {
+        let own = self.newest(var, point);
+        if !self.has_news(var, point, depth) {
+            return own;
+        }
+        let (op, inputs) = self.operation(var, point, depth - 1);
+        let again = self.helper(var, op, &inputs);
+        self.helper(var, Op::Meet, &[own, again])
+    }
+
+    fn has_news(&self, var: Var, point: Point, depth: u8) -> bool {
+        let data = &self.essa.vars[var];
+        depth > 0
+            && data.def.operands().any(|operand| {
+                let copy = self.newest_copy(operand, point);
+                copy.is_some_and(|copy| self.essa.copies.scope(copy).start > data.scope.start)
+                    || self.assumed.iter().any(|&(each, _)| each == operand)
+                    || self.has_news(operand, point, depth - 1)
+            })
+    }
+
+    fn helper(&mut self, var: Var, op: Op, inputs: &[Node]) -> Node {
+        let node = self.graph.add(op, self.essa.vars[var].width, self.turn);
+        self.graph.connect(node, op, inputs);
+        node
+    }
+
+    /// Gives a node its operation and inputs, if it has none yet.
+    pub fn build(&mut self, node: Node) {
+        self.turn = Turn {
+            is_owner: false,
+            ..self.graph[node].turn
+        };
+        let (op, inputs) = match self.graph[node].op {
+            Op::UnbuiltDefinition(var) => match self.essa.vars[var].def {
+                Def::Param(block, start) => self.arguments(block, start),
+                _ => self.operation(var, self.turn.point, 0),
+            },
+            Op::UnbuiltCopy(copy) => self.refinement(copy),
+            _ => return,
+        };
+        self.graph.connect(node, op, &inputs);
+    }
+
+    fn arguments(&mut self, block: Block, start: u32) -> (Op, Inputs) {
+        let essa = self.essa;
+        let (mut forward, mut retreating) = (Inputs::new(), Inputs::new());
+        for (entry, &arg) in essa.flow.entries(block).iter().zip(essa.vars.args(start)) {
+            self.turn = Turn {
+                point: entry.point,
+                rank: u32::MAX,
+                is_owner: false,
+            };
+            let retreats = entry.point > essa.flow.scope(block).start;
+            if retreats {
+                &mut retreating
+            } else {
+                &mut forward
+            }
+            .push(self.view(arg, entry.point, ARGUMENT_DEPTH));
+        }
+        let op = Op::Join(forward.len() as u32);
+        forward.extend_from_slice(&retreating);
+        (op, forward)
+    }
+
+    /// The operation of a var that has operands, on views of them.
+    fn operation(&mut self, var: Var, point: Point, depth: u8) -> (Op, Inputs) {
+        let is_speculated = self.trust == Trust::Speculated;
+        let mut def = self.essa.vars[var].def;
+        let op = match def {
+            Def::Unary(op, _) => Op::Unary(op),
+            Def::Binary(op @ (BinaryOp::Div(_) | BinaryOp::Rem(_)), ..) if is_speculated => {
+                Op::Untrapped(op)
+            }
+            Def::Binary(op, ..) => Op::Binary(op),
+            Def::Compare(cc, ..) => Op::Compare(cc),
+            Def::Overflows(sign, result)
+                if let Def::Binary(BinaryOp::Wrapping(op), ..) = self.essa.vars[result].def =>
+            {
+                def = self.essa.vars[result].def;
+                Op::Overflows(sign, op)
+            }
+            // A target may lower a `select` to a branch.
+            Def::Select(_, a, b) if is_speculated => {
+                return (
+                    Op::Join(2),
+                    smallvec![self.definition(a), self.definition(b)],
+                );
+            }
+            Def::Select(condition, a, b) => {
+                let chosen = Literal::new(condition, true);
+                let condition = self.view(condition, point, depth);
+                return (
+                    Op::Select,
+                    smallvec![
+                        condition,
+                        self.arm(a, chosen, point, depth),
+                        self.arm(b, !chosen, point, depth)
+                    ],
+                );
+            }
+            _ => {
+                return (
+                    Op::Join(1),
+                    smallvec![self.graph.given(Range::full(self.essa.vars[var].width))],
+                );
+            }
+        };
+        (
+            op,
+            def.operands()
+                .map(|operand| self.view(operand, point, depth))
+                .collect(),
+        )
+    }
+
+    /// An arm of a `select`, with what is known when it is chosen.
+    fn arm(&mut self, arm: Var, chosen: Literal, point: Point, depth: u8) -> Node {
+        // An arm within an arm takes no new condition, which ends the recursion.
+        if !self.assumed.is_empty() {
+            return self.view(arm, point, depth);
+        }
+        let vars = &self.essa.vars;
+        let matters = |var: Var| {
+            vars.constant(var).is_none()
+                && (var == arm || vars[arm].def.operands().any(|each| each == var))
+        };
+        vars.implied(vars.test(chosen), |atom| {
+            let Atom::Compare(cc, a, b) = atom else {
+                return;
+            };
+            for (cc, var, other) in [(cc, a, b), (cc.swap_args(), b, a)] {
+                if matters(var) {
+                    let inputs = [self.newest(var, point), self.newest(other, point)];
+                    let refined = self.helper(var, Op::Refine(cc), &inputs);
+                    self.assumed.push((var, refined));
+                }
+            }
+        });
+        let depth = if self.assumed.is_empty() {
+            depth
+        } else {
+            depth.max(ARM_DEPTH)
+        };
+        let node = self.view(arm, point, depth);
+        self.assumed.clear();
+        node
+    }
+
+    fn refinement(&mut self, copy: Item) -> (Op, Inputs) {
+        let (essa, var) = (self.essa, self.essa.copies[copy].var);
+        let older = match essa.copies.older(copy) {
+            Some(older) => self.copy(older),
+            None => self.definition(var),
+        };
+        let before = essa.before_copy(copy);
+        let mut other = |var| self.view(var, before, OTHER_SIDE_DEPTH);
+        match (essa.copies[copy].refinement, essa.vars[var].def) {
+            (Refinement::Compare(cc, b), _) => (Op::Refine(cc), smallvec![older, other(b)]),
+            (Refinement::Fits(sign), Def::Binary(BinaryOp::Wrapping(op), a, b)) => (
+                Op::FittingResult(sign, op),
+                smallvec![older, other(a), other(b)],
+            ),
+            (Refinement::FitsWith(sign, op, b), _) => {
+                (Op::FittingLeft(sign, op), smallvec![older, other(b)])
+            }
+            (Refinement::OperandOf(result), _) => match essa.vars[essa.copies[result].var].def {
+                Def::Unary(op, _) => (Op::UnaryOperand(op), smallvec![older, self.copy(result)]),
+                Def::Binary(op, _, b) => (
+                    Op::LeftOperand(op),
+                    smallvec![older, other(b), self.copy(result)],
+                ),
+                _ => (Op::Join(1), smallvec![older]),
+            },
+            (Refinement::Fits(_), _) => (Op::Join(1), smallvec![older]),
+        }
+    }
+}

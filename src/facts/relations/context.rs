@@ -1,0 +1,198 @@
+//! Where a goal is to be shown, what is assumed there, and what is thus known.
+
+use super::rows::{RowId, shelf};
+use super::terms::Kind;
+use super::{Form, Search, Term};
+use crate::essa::{Point, Site};
+use crate::facts::domain::Interval;
+use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_codegen::ir::Block;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// How many of the newest rows on a term are looked at, for facts and for its bounds.
+const MAX_ROWS: usize = 12;
+const MAX_BOUNDING_ROWS: usize = 6;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Assumption(u32);
+entity_impl!(Assumption, "assumption");
+
+#[derive(Clone, Copy)]
+pub(super) struct Assumed {
+    pub older: Option<Assumption>,
+    /// For a hypothesis: the block on each earlier entry to which the row held.
+    pub header: Option<Block>,
+    pub row: RowId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Context {
+    pub site: Site,
+    /// The newest open hypothesis of an induction.
+    pub hypotheses: Option<Assumption>,
+    /// The newest row that holds only in the present case of a `select`, at this very moment.
+    pub cases: Option<Assumption>,
+}
+
+pub(super) type RowList = SmallVec<[RowId; 24]>;
+
+/// The older list, the header, and the row's needs and fact.
+type AssumptionKey = (Option<Assumption>, Option<Block>, SmallVec<[Form; 1]>);
+
+/// Lists of assumptions. Equal lists have one number, so a result can be kept with all that it rests on.
+#[derive(Default)]
+pub(super) struct Assumptions {
+    items: PrimaryMap<Assumption, Assumed>,
+    numbers: FxHashMap<AssumptionKey, Assumption>,
+    /// Each term's bounds at the point at which they were last asked for.
+    local_bounds: SecondaryMap<Term, Option<(Point, Interval)>>,
+}
+
+impl Assumptions {
+    pub fn clear(&mut self) {
+        self.items.clear();
+        crate::reset_map(&mut self.numbers);
+        self.local_bounds.clear();
+    }
+
+    pub fn list(&self, newest: Option<Assumption>) -> impl Iterator<Item = Assumed> {
+        std::iter::successors(newest.map(|id| self.items[id]), |item| {
+            item.older.map(|id| self.items[id])
+        })
+    }
+}
+
+impl Search<'_> {
+    /// The list `older` with one more row.
+    pub(super) fn assume(
+        &mut self,
+        older: Option<Assumption>,
+        header: Option<Block>,
+        row: RowId,
+    ) -> Option<Assumption> {
+        let Assumptions { items, numbers, .. } = &mut self.memory.assumptions;
+        let needs = (0..).map_while(|index| self.rows.need(row, index));
+        let key = (
+            older,
+            header,
+            needs.chain([&self.rows[row].fact]).cloned().collect(),
+        );
+        Some(
+            *numbers
+                .entry(key)
+                .or_insert_with(|| items.push(Assumed { older, header, row })),
+        )
+    }
+
+    /// The rows that hold here and share a term, or a place that only grows, with the form.
+    pub(super) fn rows_on(&mut self, form: &Form, context: Context) -> RowList {
+        let (point, mut found) = (context.site.point, RowList::new());
+        let assumptions = &self.memory.assumptions;
+        for assumed in assumptions
+            .list(context.cases)
+            .chain(assumptions.list(context.hypotheses))
+        {
+            // What held on entry to a dominator still holds: its terms have not changed since.
+            if assumed
+                .header
+                .is_none_or(|header| self.meaning.essa.flow.scope(header).contains(point))
+            {
+                found.push(assumed.row);
+            }
+        }
+        let only_lengths = form
+            .terms()
+            .all(|term| self.meaning.terms()[term].place.is_some());
+        for term in form.terms() {
+            if only_lengths || self.meaning.terms()[term].place.is_none() {
+                for row in self
+                    .rows
+                    .known(shelf(&mut self.meaning, term), point)
+                    .take(MAX_ROWS)
+                {
+                    if !found.contains(&row) {
+                        found.push(row);
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// The bounds of a term at a point. It recurses as deep as terms nest.
+    pub(super) fn bounds(&mut self, term: Term, point: Point) -> Interval {
+        if let Some((_, bounds)) =
+            self.memory.assumptions.local_bounds[term].filter(|&(last, _)| last == point)
+        {
+            return bounds;
+        }
+        let general = self.meaning.terms()[term].bounds;
+        let here = match self.meaning.terms()[term].kind {
+            Kind::Value(var, sign) => self
+                .meaning
+                .ranges
+                .of_copy(self.meaning.essa, var, point)
+                .interval(sign),
+            Kind::Length(..) => general,
+            Kind::Counter(_) => self.bounded_by_rows(term, general, point),
+            Kind::Quotient(id) => {
+                let division = self.meaning.terms().division(id).clone();
+                let dividend = division.dividend.interval(|part| self.bounds(part, point));
+                self.bounded_by_rows(term, division.bounds(dividend), point)
+            }
+            Kind::Product(a, b) => self
+                .bounds(a, point)
+                .corners(self.bounds(b, point), i128::saturating_mul),
+        };
+        // They are empty only where no run gets.
+        let bounds = Some(general.meet(here))
+            .filter(|both| !both.is_empty())
+            .unwrap_or(general);
+        self.memory.assumptions.local_bounds[term] = Some((point, bounds));
+        bounds
+    }
+
+    fn bounded_by_rows(&self, term: Term, mut bounds: Interval, point: Point) -> Interval {
+        for row in self
+            .rows
+            .known(term, point)
+            .take(MAX_BOUNDING_ROWS)
+            .map(|row| &self.rows[row])
+        {
+            match (row.fact.len(), row.fact.factor(term)) {
+                (1, 1) if row.is_unconditional() => bounds.low = bounds.low.max(-row.fact.constant),
+                (1, -1) if row.is_unconditional() => {
+                    bounds.high = bounds.high.min(row.fact.constant)
+                }
+                _ => {}
+            }
+        }
+        bounds
+    }
+
+    /// A goal that implies this one at the point, in lowest terms, with no term that is a constant there.
+    pub(super) fn simplified(&mut self, mut goal: Form, point: Point) -> Form {
+        for term in goal.clone().terms() {
+            let number = self.bounds(term, point).single();
+            if let Some(simpler) =
+                number.and_then(|number| goal.substitute(term, &Form::number(number)))
+            {
+                goal = simpler;
+            }
+        }
+        self.meaning.terms().without_growth(goal).normalized()
+    }
+
+    /// Whether the bounds of its terms show that the form is `>= 0`.
+    pub(super) fn is_evident(&mut self, form: &Form, point: Point) -> bool {
+        form.least(|term| self.bounds(term, point))
+            .is_some_and(|least| least >= 0)
+    }
+
+    /// Whether they show that it is not.
+    pub(super) fn is_false(&mut self, form: &Form, point: Point) -> bool {
+        form.greatest(|term| self.bounds(term, point))
+            .is_some_and(|greatest| greatest < 0)
+    }
+}

@@ -1,0 +1,117 @@
+//! Relations between values: ABCD's backward search, with short linear forms for goals.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `form`, `terms` | inequalities over true integers, and their unknowns |
+//! | `meaning`, `recurrence`, `readings`, `atoms` | vars and atoms as forms |
+//! | `rows`, `context` | the facts at a point |
+//! | `search`, `induction` | the search |
+//!
+//! It is sound because a form equals its var wherever that is defined, and a row is used only once
+//! what it needs is proved. Work is counted in steps, each of bounded cost.
+
+mod atoms;
+mod context;
+mod form;
+mod induction;
+mod meaning;
+mod readings;
+mod recurrence;
+mod rows;
+mod search;
+mod terms;
+
+pub(crate) use form::Form;
+pub(crate) use terms::{Kind, Term, Terms};
+
+use super::domain::Sign;
+use super::ranges::Ranges;
+use crate::essa::{Atom, ConditionId, Essa, Point, Site, Var};
+use cranelift_codegen::ir::Block;
+use meaning::{Dictionary, Meaning};
+use rows::Rows;
+use search::{Memory, Search};
+
+/// A step of a proof.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Step {
+    Condition(ConditionId),
+    /// The bounds of a term at a point.
+    Bound(Term, Point),
+    /// The form is `>= 0` at the point.
+    Lemma(Form, Point),
+    /// The form is `>= 0` on every entry to the block.
+    Invariant(Form, Block),
+}
+
+/// How one search ended.
+pub(crate) struct Attempt {
+    pub proved: bool,
+    pub steps: u32,
+    pub ran_out: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Relations {
+    /// Nothing is computed for a function until the first question.
+    is_ready: bool,
+    dictionary: Dictionary,
+    rows: Rows,
+    memory: Memory,
+}
+
+impl Relations {
+    pub fn reset(&mut self, keep_steps: bool) {
+        self.is_ready = false;
+        self.memory.reset(keep_steps);
+    }
+
+    /// Tries to show that the atom holds at the site, in at most so many steps.
+    pub fn prove(
+        &mut self,
+        essa: &Essa,
+        ranges: &mut Ranges,
+        atom: Atom,
+        site: Site,
+        steps: u32,
+    ) -> Attempt {
+        if !std::mem::replace(&mut self.is_ready, true) {
+            self.dictionary.reset(essa);
+            self.rows
+                .compute(&mut Meaning::new(essa, ranges, &mut self.dictionary));
+        }
+        let meaning = Meaning::new(essa, ranges, &mut self.dictionary);
+        let mut search = Search::new(meaning, &mut self.rows, &mut self.memory, steps);
+        let proved = search.shows(atom, site);
+        Attempt {
+            proved,
+            steps: steps - search.steps_left,
+            ran_out: search.ran_out && !proved,
+        }
+    }
+
+    pub fn terms(&self) -> &Terms {
+        &self.dictionary.terms
+    }
+
+    /// The steps of all proofs so far, if they are kept.
+    pub fn trail(&self) -> &[Step] {
+        self.memory.trail.as_deref().unwrap_or_default()
+    }
+
+    /// Adds a step that was taken without a search.
+    pub fn record(&mut self, step: Step) {
+        self.memory
+            .trail
+            .iter_mut()
+            .for_each(|trail| trail.push(step.clone()));
+    }
+
+    /// Each var that has been given a form, with the reading and the form.
+    pub fn equations(&self) -> impl Iterator<Item = (Var, Sign, &Form)> {
+        self.is_ready
+            .then(|| self.dictionary.equations())
+            .into_iter()
+            .flatten()
+    }
+}
