@@ -49,12 +49,13 @@ impl Buffer {
         unsafe { slice::from_raw_parts_mut(self.start(), Self::LEN) }
     }
 
-    /// Contents for a buffer that depend on `seed` alone. Successive seeds give noise, and small
-    /// numbers in 8-, 32- and 64-bit elements, so that loaded indices are often in bounds.
-    pub fn pattern(seed: u64) -> Vec<u8> {
+    /// Contents for a buffer that depend only on `seed` and its `place` among the buffers of a call.
+    /// Successive seeds give noise, and small numbers in 8-, 32- and 64-bit elements, so that
+    /// loaded indices are often in bounds.
+    pub fn pattern(seed: usize, place: usize) -> Vec<u8> {
         const MASKS: [u64; 4] = [!0, 0x0303_0303_0303_0303, 0x3ff_0000_03ff, 0x3ff];
-        let mask = MASKS[seed as usize % MASKS.len()];
-        let mut rng = fastrand::Rng::with_seed(seed);
+        let mask = MASKS[seed % MASKS.len()];
+        let mut rng = fastrand::Rng::with_seed((place as u64) << 32 | seed as u64);
         let mut bytes = vec![0; Self::LEN];
         for word in bytes.as_chunks_mut().0 {
             *word = (rng.u64(..) & mask).to_ne_bytes();

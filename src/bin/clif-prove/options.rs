@@ -27,8 +27,9 @@ pub struct TargetOptions {
 
 #[derive(Clone, Parser)]
 pub struct PassOptions {
-    /// Run only these passes, with commas between them; `checks` is `ranges,relations`
-    #[arg(long, value_name = "LIST", value_parser = pass_list)]
+    #[arg(long, value_name = "LIST", value_parser = pass_list, help = format!(
+        "Run only these passes, of {}; `checks` is `ranges,relations`", pass_names()
+    ))]
     passes: Option<PassList>,
     /// Also remove what protects the program while a branch is mispredicted
     #[arg(long)]
@@ -46,6 +47,10 @@ pub struct PassOptions {
 
 #[derive(Clone)]
 struct PassList(Vec<Pass>);
+
+fn pass_names() -> String {
+    Vec::from_iter(Pass::ALL.iter().map(Pass::to_string)).join(",")
+}
 
 fn pass_list(text: &str) -> Result<PassList, UnknownPass> {
     let mut passes = Vec::new();
@@ -68,7 +73,7 @@ impl PassOptions {
                 "bad options `{}`; a test takes `audit`, `no-harden`, `passes=LIST`, `fuel=N` and \
                  `rewrite-limit=N`, and the passes are {}",
                 words.join(" "),
-                Vec::from_iter(Pass::ALL.iter().map(Pass::to_string)).join(", ")
+                pass_names()
             )
         })?;
         Ok(Self {

@@ -15,7 +15,7 @@ use cranelift_codegen::settings::OptLevel;
 use std::collections::HashSet;
 
 /// The calls that an `args:` line makes.
-const RANDOM_CALLS: u64 = 64;
+const RANDOM_CALLS: usize = 64;
 
 /// Runs the file once for each `test run` line, with its options, or once if there is none.
 pub fn file(source: &Source, options: &PassOptions, log: &mut Log) -> Result<()> {
@@ -182,7 +182,7 @@ impl<'a> Versions<'a> {
                 if role == Role::Pointer
                     && let Some((memory, place)) = buffers.next()
                 {
-                    memory.initial = Buffer::pattern(seed + place * RANDOM_CALLS);
+                    memory.initial = Buffer::pattern(seed, place);
                     args.push(DataValue::from_integer(
                         memory.buffer.address() as i128,
                         ty,

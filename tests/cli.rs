@@ -1,0 +1,328 @@
+//! The tool as its users meet it: arguments, streams, exit codes and messages.
+
+use std::fs;
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+/// The check on line 7 follows from the branch on line 4. The one on line 9 can fail.
+const GUARDED: &str = "\
+function %get(i64, i64) -> i64 {
+block0(v0: i64, v1: i64):
+    v2 = icmp ult v0, v1
+@0010 brif v2, block1, block2
+block1:
+    v3 = icmp ugt v0, v1
+@0020 trapnz v3, heap_oob
+    ; v0 may be zero.
+@0030 trapz v0, user1
+    return v0
+block2:
+    return v1
+}
+; run: %get(1, 2) == 1
+; traps: %get(0, 8) == user1
+; args: len int
+";
+
+struct Ending {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+fn spawn(args: &str) -> Child {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_clif-prove"));
+    command.args(args.split(' ')).env_remove("CLICOLOR_FORCE");
+    command.stdin(Stdio::piped());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.spawn().unwrap()
+}
+
+fn finish(mut child: Child, input: impl AsRef<[u8]>) -> Ending {
+    // After a mistake in its arguments, the tool ends without reading.
+    let _ = child.stdin.take().unwrap().write_all(input.as_ref());
+    let output = child.wait_with_output().unwrap();
+    Ending {
+        code: output.status.code().expect("no signal ends the tool"),
+        out: String::from_utf8(output.stdout).unwrap(),
+        err: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+#[track_caller]
+fn output(args: &str, input: &str, code: i32) -> String {
+    let ending = finish(spawn(args), input);
+    assert_eq!(ending.code, code, "{}{}", ending.out, ending.err);
+    ending.out
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in:\n{text}");
+}
+
+#[track_caller]
+fn assert_refused(args: &str, input: impl AsRef<[u8]>, message: &str) {
+    let ending = finish(spawn(args), input);
+    assert_has(&ending.err, message);
+    assert_eq!((ending.code, &*ending.out), (2, ""));
+}
+
+#[test]
+fn bad_input_gets_its_line_and_cause_and_no_output() {
+    let cases = [
+        ("icmp ugt", "icmq ugt", "6: Unknown opcode: 'icmq'"),
+        ("return v1", "return v2", "12: result 0 has type i8"),
+        (
+            "return v1",
+            "return v99999999",
+            "12: v99999999 is past the limit",
+        ),
+        (
+            "; args: len int",
+            "; hint: value v77 nonzero",
+            "16: bad hint for %get: the function defines no value v77",
+        ),
+        (
+            "; args: len int",
+            "; hint: value v0 unsigned 1..2",
+            "16: bad hint for %get: expected an unsigned range",
+        ),
+        (
+            "; args: len int",
+            "; hint: value v2 unsigned 0..=256",
+            "16: bad hint for %get: `unsigned 0..=256` does not fit in i8",
+        ),
+        (
+            "; args: len int",
+            "; hint: callee fn0 writes_nothing",
+            "16: bad hint for %get: the function declares no fn0",
+        ),
+    ];
+    // A good function comes first, and nothing may be printed for it.
+    let good = "function %good() { block0: return } ";
+    for (from, to, message) in cases {
+        let input = format!("test run\n{good}{}", GUARDED.replace(from, to));
+        let (line, cause) = message.split_once(':').unwrap();
+        let message = format!("<stdin>:{}:{cause}", line.parse::<u32>().unwrap() + 1);
+        for command in ["opt -", "explain -", "explain --json -", "run -", "test -"] {
+            assert_refused(command, &input, &message);
+        }
+    }
+}
+
+#[test]
+fn bad_calls_and_tests_are_refused() {
+    let with = |line: &str| format!("{GUARDED}{line}\n");
+    assert_refused(
+        "run -",
+        with("; args: ptr"),
+        ":17: bad call of %get: 1 roles for 2",
+    );
+    assert_refused(
+        "run -",
+        with("; run: %get(1) == 1"),
+        ":17: bad call of %get",
+    );
+    assert_refused(
+        "run -",
+        with("; traps: %get(1, 2) == oops"),
+        "`oops` is not a trap code",
+    );
+    assert_refused(
+        "run -",
+        "; run: %f() == 1",
+        ":1: a call must stand in or after",
+    );
+    assert_refused(
+        "opt -",
+        "; hint: value v0 nonzero",
+        ":1: a hint must stand in or after",
+    );
+    assert_refused(
+        "test -",
+        format!("test optimize fast\n{GUARDED}"),
+        ":1: bad options `fast`",
+    );
+}
+
+#[test]
+fn bad_files_and_flags_are_refused() {
+    assert_refused("opt missing.clif", "", "missing.clif: ");
+    assert_refused(
+        "opt -",
+        b"\xff\xfe",
+        "<stdin>: stream did not contain valid UTF-8",
+    );
+    assert_refused(
+        "opt -",
+        GUARDED.replace('\n', "\r"),
+        ":1: a line ends in a lone CR",
+    );
+    assert_refused("opt -", "function %f() {\n}", ":1: ");
+    assert_refused(
+        "opt --passes rangez -",
+        "",
+        "no pass is called `rangez`; the passes are ranges,",
+    );
+    assert_refused("opt --set speed=11 -", "", "--set speed=11");
+    assert_refused("opt --target z80 -", "", "--target z80");
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let clean = format!("set opt_level=none\ntarget x86_64\n{GUARDED}");
+    let variants = [
+        clean.replace('\n', "\r\n"),
+        format!("\u{feff}{clean}"),
+        clean.replace(' ', "\t"),
+        clean.replace('\n', " \n\n"),
+        clean.trim_end().to_owned(),
+    ];
+    // Calls are copied as they were typed.
+    let words = |text| {
+        Vec::from_iter(
+            output("opt -", text, 0)
+                .split_whitespace()
+                .map(String::from),
+        )
+    };
+    for variant in &variants {
+        assert_eq!(words(variant), words(&clean));
+    }
+}
+
+#[test]
+fn opt_removes_the_needless_check_and_its_output_replays() {
+    let input = GUARDED.to_owned() + "; hint: loads i64 param 0 offset 8 stable\n";
+    let optimized = output("opt --set opt_level=none -", &input, 0);
+    assert!(!optimized.contains("heap_oob"), "{optimized}");
+    assert_has(&optimized, "user1");
+    assert_has(&optimized, "set opt_level=none\n");
+    assert_has(&optimized, "; hint: loads i64 param 0 offset 8 stable\n");
+    assert_eq!(output("run -", &optimized, 0), "ok   <stdin>: 3 checked\n");
+}
+
+#[test]
+fn flags_reach_the_pass() {
+    for flags in ["--passes tidy", "--rewrite-limit 0", "--fuel 0"] {
+        assert_has(&output(&format!("opt {flags} -"), GUARDED, 0), "heap_oob");
+    }
+    assert!(!output("opt --passes checks -", GUARDED, 0).contains("heap_oob"));
+    assert_has(
+        &output("opt --target aarch64 -", GUARDED, 0),
+        "target aarch64\n",
+    );
+    assert_has(
+        &finish(spawn("opt --stats -"), GUARDED).err,
+        "removed 1 of 2 checks",
+    );
+}
+
+#[test]
+fn explain_quotes_the_input() {
+    let text = output("explain -", GUARDED, 0);
+    assert_has(&text, "%get: removed 1 of 2 checks\n");
+    assert_has(&text, "removed by relations\n --> <stdin>:7\n");
+    assert_has(&text, "4 | @0010 brif v2, block1, block2\n");
+    assert_has(&text, "7 | @0020 trapnz v3, heap_oob\n");
+    assert!(!text.contains('\x1b'), "colour is for terminals");
+
+    let json = output("explain --json -", GUARDED, 0);
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let checks = &json["functions"][0]["checks"];
+    assert_eq!(checks[0]["outcome"], "by-relations");
+    assert_eq!(checks[0]["at"]["srcloc"], 0x20);
+    assert_eq!(checks[1]["removed"], false);
+    assert_eq!(checks[1]["at"]["line"], 9);
+}
+
+#[test]
+fn run_fails_on_a_wrong_expectation() {
+    let cases = [
+        (
+            "; run: %get(1, 2) == 5",
+            "%get(1, 2) returns 1 even without the pass",
+        ),
+        ("; traps: %get(1, 2)", "expected a trap"),
+        (
+            "; traps: %get(0, 8) == heap_oob",
+            "traps with user1 at line 9",
+        ),
+    ];
+    for (call, message) in cases {
+        assert_has(&output("run -", &(GUARDED.to_owned() + call), 1), message);
+    }
+    let no_calls = "function %f() { block0: return }";
+    assert_has(&output("run -", no_calls, 1), "nothing was checked");
+}
+
+#[test]
+fn run_catches_the_miscompile_that_a_false_hint_causes() {
+    let input = GUARDED.to_owned() + "; hint: value v0 nonzero";
+    let message = "traps with user1 at line 9 without the pass, but returns 0 with it";
+    assert_has(&output("run -", &input, 1), message);
+    assert_has(&output("run --audit -", &input, 1), "fails the audit");
+}
+
+#[test]
+fn run_compares_memory() {
+    let input = "
+function %mark(i64, i64) {
+block0(v0: i64, v1: i64):
+    v2 = iconst.i64 5
+    v3 = select v1, v2, v1
+    store v3, v0+16
+    return
+}
+; hint: value v1 nonzero
+; args: ptr 0";
+    assert_has(
+        &output("run -", input, 1),
+        "leaves another byte 16 in buffer 0",
+    );
+}
+
+#[test]
+fn test_holds_text_to_its_directives() {
+    let file = |test, directive| format!("test {test}\n{GUARDED}; {directive}\n");
+    output("test -", &file("optimize", "not: heap_oob"), 0);
+    output("test -", &file("optimize", "not: user1"), 1);
+    output("test -", &file("optimize passes=tidy", "not: heap_oob"), 1);
+    output("test -", &file("explain", "check: removed 1 of 2"), 0);
+    output("test -", &file("explain", "check: removed 2 of 2"), 1);
+    output("test -", &file("compile", "check: ret"), 0);
+    output("test -", &file("compile", "check: no such instruction"), 1);
+    output("test -", &file("optimize", "no directive"), 1);
+
+    let invalid = "test verifier\nfunction %f() -> i8 {\nblock0:\nreturn";
+    output("test -", &format!("{invalid} ; error: must match\n}}"), 0);
+    output("test -", &format!("{invalid}\n}}"), 1);
+}
+
+#[test]
+fn a_folder_is_searched_and_the_worst_file_decides() {
+    let folder = tempfile::tempdir().unwrap();
+    let command = format!("run {}", folder.path().display());
+    assert_refused(&command, "", "no .clif files");
+    let add = |name, text: String| fs::write(folder.path().join(name), text).unwrap();
+    add("c.clif", GUARDED.to_owned());
+    output(&command, "", 0);
+    add("b.clif", GUARDED.to_owned() + "; traps: %get(1, 2)");
+    output(&command, "", 1);
+    add("a.clif", "function".to_owned());
+    assert_has(
+        &output(&command, "", 2),
+        "1 files passed, 1 failed, 0 skipped, 1 refused",
+    );
+}
+
+#[test]
+fn a_reader_that_has_gone_is_no_error() {
+    for command in ["opt -", "explain -", "run -"] {
+        let mut child = spawn(command);
+        drop(child.stdout.take());
+        let ending = finish(child, GUARDED);
+        assert_eq!((ending.code, &*ending.err), (0, ""));
+    }
+}
