@@ -1,0 +1,320 @@
+//! Operands, constants and arithmetic.
+
+use super::claims::{Claim, Relation};
+use super::{Builder, TYPES};
+use crate::case::Interval;
+use cranelift_codegen::ir::types::{I8, I128};
+use cranelift_codegen::ir::{InstBuilder, Opcode, Type, Value};
+use cranelift_frontend::{FunctionBuilder, Variable};
+
+/// Something to read. A variable or a cell may have changed since a claim was made of it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Term {
+    Constant(Type, i128),
+    Value(Type, Value),
+    Variable(Type, Variable),
+    /// An index into the cells of the memory.
+    Cell(Type, usize),
+}
+
+impl Term {
+    pub fn ty(self) -> Type {
+        let (Self::Constant(ty, _)
+        | Self::Value(ty, _)
+        | Self::Variable(ty, _)
+        | Self::Cell(ty, _)) = self;
+        ty
+    }
+}
+
+pub fn constant(code: &mut FunctionBuilder<'_>, ty: Type, number: i128) -> Value {
+    code.ins()
+        .iconst(ty, Interval::full(ty, false).wrap(number) as i64)
+}
+
+pub fn convert(code: &mut FunctionBuilder<'_>, value: Value, to: Type, signed: bool) -> Value {
+    match code.func.dfg.value_type(value) {
+        from if from == to => value,
+        from if from.bits() > to.bits() => code.ins().ireduce(to, value),
+        _ if signed => code.ins().sextend(to, value),
+        _ => code.ins().uextend(to, value),
+    }
+}
+
+/// The member of `interval` that is nearest to `value`.
+pub fn clamp(code: &mut FunctionBuilder<'_>, value: Value, interval: Interval) -> Value {
+    if interval.is_full() {
+        return value;
+    }
+    let [min, max] = [interval.min, interval.max].map(|end| constant(code, interval.ty, end));
+    if interval.signed {
+        let raised = code.ins().smax(value, min);
+        code.ins().smin(raised, max)
+    } else {
+        let raised = code.ins().umax(value, min);
+        code.ins().umin(raised, max)
+    }
+}
+
+impl Builder<'_, '_> {
+    pub fn constant(&mut self, ty: Type, number: i128) -> Value {
+        constant(&mut self.code, ty, number)
+    }
+
+    pub fn convert(&mut self, value: Value, to: Type, signed: bool) -> Value {
+        convert(&mut self.code, value, to, signed)
+    }
+
+    pub fn read(&mut self, term: Term) -> Value {
+        match term {
+            Term::Constant(ty, number) => {
+                self.constants.push(number);
+                self.constant(ty, number)
+            }
+            Term::Value(_, value) => value,
+            Term::Variable(_, variable) => self.code.use_var(variable),
+            Term::Cell(_, index) => self.load_cell(index),
+        }
+    }
+
+    /// Offers `value` to the code that it dominates.
+    pub fn keep(&mut self, value: Value) -> Term {
+        let term = Term::Value(self.code.func.dfg.value_type(value), value);
+        self.terms.push(term);
+        term
+    }
+
+    pub fn variable(&mut self, start: Term) -> Term {
+        let variable = Term::Variable(start.ty(), self.code.declare_var(start.ty()));
+        self.set(variable, start);
+        self.terms.push(variable);
+        variable
+    }
+
+    /// Assigns to `target`, if it is a variable.
+    pub fn set(&mut self, target: Term, to: Term) {
+        if let Term::Variable(_, variable) = target {
+            let value = self.read(to);
+            self.code.def_var(variable, value);
+        }
+    }
+
+    /// Mostly `usual`.
+    pub fn signedness(&mut self, usual: bool) -> bool {
+        usual != self.tape.one_in(10)
+    }
+
+    pub fn number(&mut self, ty: Type) -> i128 {
+        let nudge = self.tape.pick(&[0, 0, -1, -1, 1, -2, 2, -4]);
+        match self.tape.below(12) {
+            0..4 => self.tape.below(17) as i128,
+            4 => self.tape.byte().into(),
+            5 => nudge,
+            6 | 7 => (1 << self.tape.below(ty.bits() as usize)) + nudge,
+            8 => (1 << (ty.bits() - 1)) + nudge,
+            9 => (1 << (self.tape.pick(&TYPES).bits() - self.tape.pick(&[0, 1]))) + nudge,
+            _ => self.tape.recent(&self.constants).unwrap_or(0) + nudge,
+        }
+    }
+
+    pub fn small(&mut self) -> i128 {
+        self.tape.pick(&[1, 1, 1, 1, 2, 2, 3, 4, 4, 7, 8, 16])
+    }
+
+    pub fn interval(&mut self, ty: Type) -> Interval {
+        let signed = self.signedness(self.signed);
+        let top = Interval::full(ty, signed).max;
+        let ends = match self.tape.below(5) {
+            0 => [0, top >> self.tape.pick(&[1, 2, 4])],
+            1 => [1, top],
+            2 => [self.small(), top >> self.tape.below(3)],
+            _ => [self.number(ty), self.number(ty)],
+        };
+        Interval::between(ty, signed, ends)
+    }
+
+    /// A term that is not a constant, mostly of the function's own type.
+    pub fn any_term(&mut self) -> Term {
+        match self.tape.one_in(4) {
+            true => self.tape.recent(&self.terms).expect("there are parameters"),
+            false => self.term(self.ty),
+        }
+    }
+
+    /// A term that is not a constant.
+    pub fn term(&mut self, ty: Type) -> Term {
+        let fitting = Vec::from_iter(self.terms.iter().copied().filter(|term| term.ty() == ty));
+        if !fitting.is_empty() && !self.tape.one_in(12) {
+            return match self.tape.one_in(2) {
+                true => self.tape.pick(&fitting),
+                false => self.tape.recent(&fitting).expect("there is one"),
+            };
+        }
+        let other = self.tape.recent(&self.terms).expect("there are parameters");
+        let signed = self.signedness(self.signed);
+        self.cast(other, ty, signed)
+    }
+
+    pub fn operand(&mut self, ty: Type) -> Term {
+        match self.tape.one_in(3) {
+            true => Term::Constant(ty, self.number(ty)),
+            false => self.term(ty),
+        }
+    }
+
+    /// An operand other than `term`, since Cranelift decides a comparison of a value with itself.
+    pub fn partner(&mut self, term: Term) -> Term {
+        let mut tries = (0..2).map(|_| self.operand(term.ty()));
+        let found = tries.find(|&other| other != term);
+        found.unwrap_or_else(|| Term::Constant(term.ty(), self.number(term.ty())))
+    }
+
+    pub fn cast(&mut self, term: Term, to: Type, signed: bool) -> Term {
+        match term {
+            _ if term.ty() == to => term,
+            Term::Constant(ty, n) => Term::Constant(to, Interval::full(ty, signed).wrap(n)),
+            _ => {
+                let value = self.read(term);
+                let value = self.convert(value, to, signed);
+                self.keep(value)
+            }
+        }
+    }
+
+    pub fn binary(&mut self, opcode: Opcode, left: Term, right: Term) -> Term {
+        let (a, b) = (self.read(left), self.read(right));
+        let (inst, dfg) = self.code.ins().Binary(opcode, left.ty(), a, b);
+        let result = dfg.first_result(inst);
+        self.keep(result)
+    }
+
+    pub fn with_constant(&mut self, opcode: Opcode, left: Term, right: i128) -> Term {
+        self.binary(opcode, left, Term::Constant(left.ty(), right))
+    }
+
+    pub fn plus(&mut self, term: Term, offset: i128) -> Term {
+        match term {
+            _ if offset == 0 => term,
+            Term::Constant(ty, number) => Term::Constant(ty, number + offset),
+            _ if offset < 0 && self.tape.one_in(2) => {
+                self.with_constant(Opcode::Isub, term, -offset)
+            }
+            _ => self.with_constant(Opcode::Iadd, term, offset),
+        }
+    }
+
+    /// Any operation, with a claim on its result that is often true.
+    pub fn compute(&mut self) {
+        use Opcode::*;
+        let a = self.claimed_term();
+        let (ty, b) = (a.ty(), self.partner(a));
+        let (result, bound) = match self.tape.below(12) {
+            0..3 => {
+                let opcode = self
+                    .tape
+                    .pick(&[Iadd, Isub, Imul, Iadd, Isub, Bor, Bxor, Umax, Smax]);
+                (self.binary(opcode, a, b), a)
+            }
+            3..6 => {
+                let opcode = self.tape.pick(&[Band, Band, Umin, Smin, Urem, Srem]);
+                (self.binary(opcode, a, b), b)
+            }
+            6 | 7 => {
+                let opcode = self
+                    .tape
+                    .pick(&[Ushr, Sshr, Udiv, Sdiv, Ishl, Imul, Urem, Srem]);
+                let amount = self.small() + self.tape.pick(&[0, 0, 0, ty.bits().into()]);
+                (self.with_constant(opcode, a, amount), a)
+            }
+            8 => {
+                let opcode = self
+                    .tape
+                    .pick(&[Ushr, Sshr, Ishl, Rotl, Rotr, Udiv, Sdiv, Umulhi, Smulhi]);
+                (self.binary(opcode, a, b), a)
+            }
+            9 => (self.unary(a), Term::Constant(ty, ty.bits().into())),
+            10 => {
+                let (to, signed) = (self.tape.pick(&TYPES), self.tape.one_in(2));
+                let limit = Term::Constant(to, Interval::full(ty, signed).max);
+                (self.cast(a, to, signed), limit)
+            }
+            _ => (self.rare_operation(a, b), b),
+        };
+        let bound = match self.tape.one_in(4) {
+            true => Term::Constant(result.ty(), self.number(result.ty())),
+            false => bound,
+        };
+        let relation = self
+            .tape
+            .pick(&[Relation::AtMost, Relation::AtMost, Relation::Below]);
+        let claim = Claim::new(result, relation, bound, self.signedness(self.signed));
+        let claim = if self.tape.one_in(4) {
+            claim.negated()
+        } else {
+            claim
+        };
+        self.claims.push(claim);
+        if self.tape.one_in(3) {
+            let value = self.read(result);
+            self.observe(value);
+        }
+    }
+
+    fn unary(&mut self, term: Term) -> Term {
+        use Opcode::*;
+        let opcode = match self.tape.pick(&[
+            Ineg, Bnot, Iabs, Clz, Ctz, Cls, Popcnt, Bitrev, Bswap, Bmask,
+        ]) {
+            Bswap if term.ty() == I8 => Bitrev,
+            opcode => opcode,
+        };
+        let value = self.read(term);
+        let (inst, dfg) = self.code.ins().Unary(opcode, term.ty(), value);
+        let result = dfg.first_result(inst);
+        self.keep(result)
+    }
+
+    fn rare_operation(&mut self, a: Term, b: Term) -> Term {
+        let (ty, third) = (a.ty(), self.operand(a.ty()));
+        let [a, b, third] = [a, b, third].map(|term| self.read(term));
+        let result = match self.tape.below(3) {
+            0 => self.code.ins().bitselect(third, a, b),
+            1 => {
+                let claim = self.consequence();
+                let holds = self.boolean(claim);
+                self.convert(holds, ty, false)
+            }
+            _ => {
+                let signed = self.tape.one_in(2);
+                let [a, b] = [a, b].map(|value| self.convert(value, I128, signed));
+                let product = self.code.ins().imul(a, b);
+                let halves: [Value; 2] = self.code.ins().isplit(product).into();
+                let half = self.tape.pick(&halves);
+                self.convert(half, ty, signed)
+            }
+        };
+        self.keep(result)
+    }
+
+    /// Makes a variable, or changes one under the claims that were made of it.
+    pub fn assign(&mut self) {
+        let variables = self
+            .terms
+            .iter()
+            .filter(|term| matches!(term, Term::Variable(..)));
+        let found = self.tape.recent(&Vec::from_iter(variables.copied()));
+        let Some(variable) = found.filter(|_| !self.tape.one_in(4)) else {
+            let start = self.operand(self.ty);
+            let variable = self.variable(start);
+            return (self.claims).push(Claim::new(start, Relation::AtMost, variable, self.signed));
+        };
+        let value = match self.tape.below(3) {
+            0 => self.operand(variable.ty()),
+            _ => {
+                let step = self.small() * self.tape.pick(&[1, 1, -1]);
+                self.plus(variable, step)
+            }
+        };
+        self.set(variable, value);
+    }
+}

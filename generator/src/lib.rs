@@ -1,0 +1,25 @@
+//! Generates functions that tempt clif-prove, runs them without it and with it, and shrinks those
+//! that differ. docs/testing.md has the commands.
+//!
+//! Bytes make a [`Case`]: a function that `build` writes, or a kernel that `mutants` changes. A
+//! [`Tester`] compares it in some settings, and turns a failure into a [`Reproducer`]. A
+//! [`Campaign`] does that for a range of seeds, and takes a [`Census`] of what the pass did.
+
+#![warn(missing_docs)]
+
+mod build;
+mod campaign;
+mod case;
+mod census;
+mod compare;
+mod inputs;
+mod mutants;
+mod setting;
+mod shrink;
+mod tape;
+
+pub use campaign::{Campaign, Depth, Summary, bytes_of};
+pub use case::Case;
+pub use census::{Census, Event};
+pub use compare::{Failure, Fault, Tester};
+pub use shrink::Reproducer;

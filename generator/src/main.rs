@@ -1,0 +1,85 @@
+//! Long runs of the generator.
+
+use clap::Parser;
+use clif_prove_generator::{Campaign, Case, Depth, bytes_of};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+use std::{fs, panic, thread};
+
+const PROGRESS_EVERY: u64 = 50_000;
+
+/// Runs generated functions without clif-prove and with it. Exit 1 means that some differ.
+#[derive(Parser)]
+struct Cli {
+    /// How many functions to test
+    count: u64,
+    /// The seed of the first
+    #[arg(long, default_value_t = 0, value_name = "SEED")]
+    from: u64,
+    /// Test each function in all eight settings, not in one
+    #[arg(long)]
+    all_settings: bool,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
+    /// Stop after N failures
+    #[arg(long, default_value_t = 10, value_name = "N")]
+    max_failures: usize,
+    /// Where to write the shrunk failures, as SEED.clif
+    #[arg(long, default_value = "target/failures", value_name = "FOLDER")]
+    out: PathBuf,
+    /// Print the functions, and test nothing
+    #[arg(long)]
+    print: bool,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let seeds = cli.from..cli.from.saturating_add(cli.count);
+    if cli.print {
+        for case in seeds.map(|seed| Case::from_bytes(&bytes_of(seed))) {
+            print!("{}", case.subject());
+            case.hints.iter().for_each(|hint| println!("; {hint}"));
+        }
+        return ExitCode::SUCCESS;
+    }
+
+    // A panic of the pass is reported with its case, and recurs many times while that is shrunk.
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if info
+            .location()
+            .is_some_and(|at| at.file().starts_with("generator"))
+        {
+            report(info);
+        }
+    }));
+    let cores = thread::available_parallelism().ok();
+    let campaign = Campaign {
+        seeds,
+        depth: if cli.all_settings {
+            Depth::AllSettings
+        } else {
+            Depth::OneSetting
+        },
+        threads: cli.threads.or(cores).map_or(1, NonZero::get),
+        max_failures: cli.max_failures,
+    };
+    let start = Instant::now();
+    let summary = campaign.run(|seed, reproducer| {
+        if let Some(reproducer) = reproducer {
+            let (path, text) = (cli.out.join(format!("{seed}.clif")), reproducer.to_string());
+            println!("{}: {}", path.display(), reproducer.failure.message);
+            if let Err(error) = fs::create_dir_all(&cli.out).and_then(|()| fs::write(path, &text)) {
+                println!("cannot write it: {error}\n{text}");
+            }
+        }
+        if (seed - cli.from + 1) % PROGRESS_EVERY == 0 {
+            eprintln!("seed {seed} after {:.0?}", start.elapsed());
+        }
+    });
+    println!("{summary}took {:.1?}", start.elapsed());
+    ExitCode::from(u8::from(!summary.failures.is_empty()))
+}

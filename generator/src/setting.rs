@@ -1,0 +1,73 @@
+//! The ways in which a case is compiled.
+
+use clif_prove::{Config, Pass};
+use fastrand::Rng;
+
+/// Settings of Cranelift and of the pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setting {
+    /// Whether `opt_level` is `speed`, or else `none`.
+    pub(crate) speed: bool,
+    pub(crate) harden: bool,
+    pub(crate) audit: bool,
+    pub(crate) twist: Twist,
+}
+
+/// A setting that few use, and that must be as sound as the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Twist {
+    None,
+    /// Every pass, even one that is off by default, but for this one.
+    Without(Pass),
+    Fuel(u32),
+    RewriteLimit(u32),
+}
+
+impl Setting {
+    /// Plain and audited, hardened and not, at `none` and `speed`. One of them has a twist.
+    pub(crate) fn all(rng: &mut Rng) -> [Self; 8] {
+        let mut all = std::array::from_fn(|bits| Self {
+            speed: bits & 4 != 0,
+            harden: bits & 2 != 0,
+            audit: bits & 1 != 0,
+            twist: Twist::None,
+        });
+        all[rng.usize(..8)].twist = match rng.u8(..4) {
+            0 => Twist::Fuel(rng.u32(..2)),
+            1 => Twist::RewriteLimit(rng.u32(..4)),
+            _ => Twist::Without(Pass::ALL[rng.usize(..Pass::ALL.len())]),
+        };
+        all
+    }
+
+    pub(crate) fn config(self) -> Config {
+        let config = Config::default().harden(self.harden).audit(self.audit);
+        match self.twist {
+            Twist::None => config,
+            Twist::Without(pass) => config.only(all_but(pass)),
+            Twist::Fuel(steps) => config.fuel_per_inst(steps),
+            Twist::RewriteLimit(limit) => config.rewrite_limit(Some(limit)),
+        }
+    }
+
+    /// The lines that make the tool use this setting.
+    pub(crate) fn header(self) -> String {
+        let twist = match self.twist {
+            Twist::None => String::new(),
+            Twist::Without(pass) => {
+                let names = Vec::from_iter(all_but(pass).map(|pass| pass.to_string()));
+                format!(" passes={}", names.join(","))
+            }
+            Twist::Fuel(steps) => format!(" fuel={steps}"),
+            Twist::RewriteLimit(limit) => format!(" rewrite-limit={limit}"),
+        };
+        let harden = if self.harden { "" } else { " no-harden" };
+        let audit = if self.audit { " audit" } else { "" };
+        let level = if self.speed { "speed" } else { "none" };
+        format!("test run{harden}{audit}{twist}\nset opt_level={level}\n")
+    }
+}
+
+fn all_but(pass: Pass) -> impl Iterator<Item = Pass> {
+    Pass::ALL.iter().copied().filter(move |&each| each != pass)
+}

@@ -1,0 +1,72 @@
+//! The quick run, and tests that it would notice a fault.
+
+use clif_prove::{CheckKind, Outcome, Pass};
+use clif_prove_generator::{Campaign, Case, Depth, Event, Fault, Tester, bytes_of};
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+const FUNCTIONS: u64 = 12_000;
+
+#[test]
+fn the_pass_fires_often_and_changes_no_behaviour() {
+    let campaign = Campaign {
+        seeds: 0..FUNCTIONS,
+        depth: Depth::AllSettings,
+        threads: 2,
+        max_failures: 1,
+    };
+    let summary = campaign.run(|seed, reproducer| {
+        if let Some(reproducer) = reproducer {
+            println!("; seed {seed}\n{reproducer}");
+        }
+    });
+    println!("{summary}");
+    assert_eq!(summary.failures, []);
+    assert_eq!(summary.functions, FUNCTIONS);
+
+    let passes = Pass::ALL.iter().copied().map(Event::Pass);
+    let kinds = CheckKind::ALL.iter().copied().map(Event::Removed);
+    let outcomes = [Outcome::ByRanges, Outcome::ByRelations, Outcome::Unproved, Outcome::Hardened];
+    for event in passes.chain(kinds).chain(outcomes.map(Event::Outcome)) {
+        assert!(summary.census.share(event) >= 0.01, "too rare: {event}");
+    }
+    let trap_share = summary.traps as f64 / summary.calls as f64;
+    assert!((0.1..0.7).contains(&trap_share), "calls must often trap, and often reach the end");
+}
+
+/// A false hint stands in for a fault of the pass.
+#[test]
+fn a_miscompile_is_caught_shrunk_and_replayed_by_the_tool() {
+    let lie = |case: &mut Case| case.hints.push("hint: value v1 unsigned 1..=5".to_owned());
+    let mut tester = Tester::default();
+    let caught = (0..100).filter_map(|seed| tester.test(&bytes_of(seed), seed, Depth::OneSetting, &lie).err());
+    let caught = Vec::from_iter(caught.take(8));
+    assert_eq!(caught.len(), 8);
+    for reproducer in caught {
+        assert_eq!(reproducer.failure.fault, Fault::Difference, "{reproducer}");
+        let size = reproducer.case.subject().to_string().lines().count();
+        assert!(size <= 60, "{reproducer}");
+
+        let mut tool = Command::new(env!("CARGO"));
+        tool.args(["run", "--quiet", "--package", "clif-prove", "--", "run", "-"]);
+        let mut tool = tool.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        write!(tool.stdin.take().unwrap(), "{reproducer}").unwrap();
+        let output = tool.wait_with_output().unwrap();
+        let said = String::from_utf8(output.stdout).unwrap();
+        assert!(said.contains("with it") || said.contains("leaves another"), "{said}{reproducer}");
+        assert_eq!(output.status.code(), Some(1));
+    }
+}
+
+/// A fuzzer starts from short inputs, and likes runs of one byte.
+#[test]
+fn any_bytes_make_a_valid_case() {
+    let mut tester = Tester::default();
+    for byte in 0..=u8::MAX {
+        for bytes in [&bytes_of(byte.into())[..byte.into()], &[byte; 4000]] {
+            if let Err(reproducer) = tester.test(bytes, 0, Depth::OneSetting, &|_| {}) {
+                panic!("{reproducer}");
+            }
+        }
+    }
+}
