@@ -61,18 +61,16 @@ impl Edge {
         self.call(func).block(&func.dfg.value_lists)
     }
 
-    /// Replaces the arguments, in the list that the edge already has.
+    /// Replaces the arguments. The old list is not freed: a branch that the mid-end took out of the
+    /// layout may share it, and Cranelift still walks such instructions.
     pub fn set_args(self, func: &mut Function, args: impl IntoIterator<Item = BlockArg>) {
-        let mut call = self.call(func);
-        call.clear(&mut func.dfg.value_lists);
-        call.extend(args, &mut func.dfg.value_lists);
+        let call = BlockCall::new(self.target(func), args, &mut func.dfg.value_lists);
         self.set_call(func, call);
     }
 
     pub fn push_arg(self, func: &mut Function, arg: Value) {
-        let mut call = self.call(func);
-        call.append_argument(arg, &mut func.dfg.value_lists);
-        self.set_call(func, call);
+        let args: SmallVec<[_; 8]> = self.args(func).chain([arg.into()]).collect();
+        self.set_args(func, args);
     }
 
     /// Puts a new block on the edge, which must not be a `try_call`'s, and gives its jump.
