@@ -132,6 +132,7 @@ impl Optimizer {
                 hints: input.hints,
                 endianness: isa.endianness(),
                 repeats,
+                lifts: true,
             },
         );
         self.checks
@@ -253,6 +254,7 @@ impl Optimizer {
                     hints: &Hints::new(),
                     endianness: isa.endianness(),
                     repeats: Repeats::None,
+                    lifts: false,
                 },
             );
             essa::write_copies(&mut ctx.func, &self.facts.essa);

@@ -6,8 +6,8 @@ mod hints;
 mod places;
 
 use crate::AuditFailure;
-use crate::essa::{Essa, Var};
-use crate::facts::domain::{Interval, Range, Sign};
+use crate::essa::{Def, Essa, Var};
+use crate::facts::domain::{BinaryOp, Interval, Range, Sign};
 use crate::facts::{Facts, RangeClaim, Step};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -53,7 +53,7 @@ pub(crate) fn insert_tests(func: &mut Function, facts: &Facts, mut places: Place
     }
     for (var, sign, form) in equations {
         writer.test_equation(
-            &mut places.cursor(func, essa.vars[var].scope.start.next()),
+            &mut places.cursor(func, essa.vars.available(var)),
             var,
             sign,
             form,
@@ -64,13 +64,31 @@ pub(crate) fn insert_tests(func: &mut Function, facts: &Facts, mut places: Place
     }
 }
 
-/// A step inside an instruction has no value of its own. The instruction's result is tested.
+/// A step inside an instruction has no value of its own, and a lifted load none at its point.
 fn has_value(essa: &Essa, var: Var) -> bool {
-    essa.vars[var].value.is_some()
+    match essa.vars[var].def {
+        Def::Binary(_, a, _) if essa.vars[var].is_lifted => {
+            !essa.vars[a].is_lifted && has_value(essa, a)
+        }
+        _ => essa.vars[var].value.is_some() && !essa.vars[var].is_lifted,
+    }
 }
 
 fn value_of(cursor: &mut FuncCursor<'_>, essa: &Essa, var: Var) -> Option<Value> {
-    let (value, ty) = (essa.vars[var].value.expand()?, essa.vars[var].width.ty());
+    let (data, ty) = (&essa.vars[var], essa.vars[var].width.ty());
+    if !has_value(essa, var) {
+        return None;
+    }
+    if let (true, Def::Binary(op, a, mask)) = (data.is_lifted, data.def) {
+        let a = value_of(cursor, essa, a)?;
+        let mask = cursor.ins().iconst(ty, essa.vars.constant(mask)? as i64);
+        return Some(match op {
+            BinaryOp::And => cursor.ins().band(a, mask),
+            BinaryOp::Or => cursor.ins().bor(a, mask),
+            _ => cursor.ins().bxor(a, mask),
+        });
+    }
+    let value = data.value.expand()?;
     Some(if cursor.func.dfg.value_type(value) == ty {
         value
     } else {

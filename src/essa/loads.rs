@@ -1,8 +1,8 @@
 //! What is known of loads: the hints on their places, and which of them repeat an earlier access.
 
-use super::{Def, Scope, Var, Vars};
+use super::{Def, LoadOptions, Scope, Var, Vars};
 use crate::facts::domain::{Range, Width};
-use crate::hints::{Change, Hints, Root};
+use crate::hints::{Change, Root};
 use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::{
     Endianness, FuncRef, Function, Inst, InstructionData, MemFlagsData, Opcode, Value,
@@ -17,13 +17,6 @@ pub(crate) enum Repeats {
     /// Cranelift's mid-end has merged the others.
     OfReadonly,
     All,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct LoadOptions<'a> {
-    pub hints: &'a Hints,
-    pub endianness: Endianness,
-    pub repeats: Repeats,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -136,7 +129,7 @@ impl Loads {
             .or_insert_with(|| self.places.push(place));
         self.hinted.push((inst, id));
         if place.change == Change::Stable {
-            vars.numbered(Def::Load(id), width, scope)
+            vars.lifted(Def::Load(id), width, place.address)
         } else {
             vars.fresh(Def::Load(id), width, scope)
         }

@@ -22,15 +22,28 @@ mod write;
 pub(crate) use conditions::{Atom, Literal, Test};
 pub(crate) use copies::{Condition, ConditionId, Copy, Refinement};
 pub(crate) use flow::{Entry, Flow, Point, Scope, Site};
-pub(crate) use loads::{LoadOptions, Loads, PlaceId, Repeats};
+pub(crate) use loads::{Loads, PlaceId, Repeats};
 pub(crate) use opcodes::with_flag;
 pub(crate) use scoped::{Item, Scoped};
 pub(crate) use vars::{Def, Var, Vars};
 pub(crate) use write::write_copies;
 
 use crate::edges::Incoming;
-use crate::hints::Change;
-use cranelift_codegen::{dominator_tree::DominatorTree, entity::PrimaryMap, ir::Function};
+use crate::hints::{Change, Hints};
+use cranelift_codegen::{
+    dominator_tree::DominatorTree,
+    entity::PrimaryMap,
+    ir::{Endianness, Function},
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct LoadOptions<'a> {
+    pub hints: &'a Hints,
+    pub endianness: Endianness,
+    pub repeats: Repeats,
+    /// Whether a mask may be [lifted](Vars::lifted). A lifted var has no value to copy.
+    pub lifts: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Essa {

@@ -24,6 +24,7 @@ pub(super) fn read(essa: &mut Essa, func: &Function, options: LoadOptions<'_>) {
         options,
         everywhere,
         scope: everywhere,
+        block_start: everywhere.start,
         epoch: Epoch::default(),
         last_epochs: SecondaryMap::new(),
     };
@@ -45,6 +46,7 @@ struct Reader<'a> {
     everywhere: Scope,
     /// What the instruction or the parameters being read dominate.
     scope: Scope,
+    block_start: Point,
     epoch: Epoch,
     last_epochs: SecondaryMap<Block, Epoch>,
 }
@@ -53,6 +55,7 @@ impl Reader<'_> {
     fn block(&mut self, block: Block) {
         let func = self.func;
         self.scope = self.essa.flow.scope(block);
+        self.block_start = self.scope.start;
         if let Some(gate) = self.essa.flow.gate(block) {
             self.edge(
                 gate.edge,
@@ -431,6 +434,13 @@ impl Reader<'_> {
                 dividend,
                 self.constant(width, divisor),
             );
+        }
+        // The mid-end repeats these in each block that uses them. Sums need no lifting, as the
+        // relations see through them.
+        let is_mask = matches!(op, BinaryOp::And | BinaryOp::Or | BinaryOp::Xor)
+            && self.essa.vars.constant(b).is_some();
+        if is_mask && self.options.lifts && self.essa.vars[a].scope.start < self.block_start {
+            return self.essa.vars.lifted(def, width, a);
         }
         self.numbered(def, width)
     }

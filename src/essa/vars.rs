@@ -60,6 +60,9 @@ pub(crate) struct VarData {
     pub value: PackedOption<Value>,
     /// Whether its definition alone makes it 0 or 1.
     pub is_boolean: bool,
+    /// Whether it counts as defined above the instructions that compute it. Its `value` then only
+    /// gives it a name.
+    pub is_lifted: bool,
 }
 
 #[derive(Default)]
@@ -97,6 +100,16 @@ impl Vars {
         self.fresh(def, width, scope)
     }
 
+    /// The var of a definition that depends on `operand` alone and cannot trap, defined just after it.
+    /// It is then one var in all branches, and is older than the loops that do not change it.
+    pub(super) fn lifted(&mut self, def: Def, width: Width, operand: Var) -> Var {
+        let scope = self[operand].scope;
+        let (next, start) = (self.data.next_key(), self.available(operand));
+        let var = self.numbered(def, width, Scope { start, ..scope });
+        self.data[var].is_lifted |= var == next;
+        var
+    }
+
     fn describe(&self, def: Def, width: Width, scope: Scope) -> VarData {
         let boolean = |var: Var| self[var].is_boolean;
         let is_boolean = match def {
@@ -114,6 +127,7 @@ impl Vars {
             scope,
             value: None.into(),
             is_boolean,
+            is_lifted: false,
         }
     }
 
@@ -125,7 +139,7 @@ impl Vars {
     /// Records that `value`, defined at `point`, holds `var`, if it is the first to.
     pub(super) fn name(&mut self, var: Var, value: Value, point: Point) {
         let data = &mut self.data[var];
-        if data.value.is_none() && data.scope.start == point {
+        if data.value.is_none() && (data.scope.start == point || data.is_lifted) {
             data.value = value.into();
         }
     }
@@ -138,6 +152,16 @@ impl Vars {
     /// was read.
     pub fn of(&self, value: Value) -> Option<Var> {
         self.of_value[value].expand()
+    }
+
+    /// The first point at which the var has its value.
+    pub fn available(&self, var: Var) -> Point {
+        let data = &self[var];
+        if data.is_lifted {
+            data.scope.start
+        } else {
+            data.scope.start.next()
+        }
     }
 
     pub fn constant(&self, var: Var) -> Option<u64> {

@@ -69,7 +69,7 @@ impl Ranges {
             .as_mut()
             .filter(|_| self.graph[node].is_helper())
         {
-            let point = point.max(essa.vars[var].scope.start.next());
+            let point = point.max(essa.vars.available(var));
             answers.push(RangeClaim {
                 var,
                 point,
@@ -90,7 +90,7 @@ impl Ranges {
             .graph
             .definitions
             .iter()
-            .map(|(var, &node)| (var, essa.vars[var].scope.start.next(), node));
+            .map(|(var, &node)| (var, essa.vars.available(var), node));
         let copied = self
             .graph
             .copies
