@@ -205,9 +205,11 @@ fn opt_removes_the_needless_check_and_its_output_replays() {
 
 #[test]
 fn flags_reach_the_pass() {
-    for flags in ["--passes tidy", "--rewrite-limit 0", "--fuel 0"] {
+    for flags in ["--passes tidy", "--rewrite-limit 0"] {
         assert_has(&output(&format!("opt {flags} -"), GUARDED, 0), "heap_oob");
     }
+    let kernels = include_str!("filetests/kernels/bounds.clif");
+    assert_has(&output("explain --fuel 0 -", kernels, 0), "ran out of fuel");
     assert!(!output("opt --passes checks -", GUARDED, 0).contains("heap_oob"));
     assert_has(
         &output("opt --target aarch64 -", GUARDED, 0),
@@ -291,7 +293,7 @@ fn test_holds_text_to_its_directives() {
     output("test -", &file("optimize passes=tidy", "not: heap_oob"), 1);
     output("test -", &file("explain", "check: removed 1 of 2"), 0);
     output("test -", &file("explain", "check: removed 2 of 2"), 1);
-    output("test -", &file("compile", "check: ret"), 0);
+    output("test -", &file("compile", "check: block0:"), 0);
     output("test -", &file("compile", "check: no such instruction"), 1);
     output("test -", &file("optimize", "no directive"), 1);
 

@@ -15,7 +15,9 @@ use std::{fmt, thread};
 const TAPE_LENGTH: usize = 1500;
 /// One case in so many is run on all inputs if there are up to 65,536; the others, up to 256.
 const EXHAUSTIVE_EVERY: u32 = 512;
-const CENSUS_EVERY: u64 = 32;
+/// The census takes the first so many cases, and then one in so many.
+const CENSUS_FIRST: u64 = 1000;
+const CENSUS_EVERY: u64 = 64;
 
 /// How much each case is tested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,10 +52,10 @@ impl Tester {
         let mut case = Case::from_bytes(bytes);
         adjust(&mut case);
         let mut rng = Rng::with_seed(!seed);
-        let (all, one) = (Setting::all(&mut rng), rng.usize(..8));
+
         let settings = match depth {
-            Depth::OneSetting => &all[one..=one],
-            Depth::AllSettings => &all,
+            Depth::OneSetting => &[Setting::one(&mut rng)][..],
+            Depth::AllSettings => &Setting::all(&mut rng),
         };
         let limit = if rng.u32(..EXHAUSTIVE_EVERY) == 0 {
             1 << 16
@@ -106,9 +108,8 @@ impl Campaign {
             while let Some(seed) = next_seed() {
                 let bytes = bytes_of(seed);
                 let reproducer = tester.test(&bytes, seed, self.depth, &|_| {}).err();
-                if self.depth == Depth::AllSettings || seed % CENSUS_EVERY == 0 {
-                    let mut rng = Rng::with_seed(!seed);
-                    let setting = Setting::all(&mut rng)[rng.usize(..8)];
+                if (seed - self.seeds.start) < CENSUS_FIRST || seed % CENSUS_EVERY == 0 {
+                    let setting = Setting::one(&mut Rng::with_seed(!seed));
                     census.count(&mut tester, &Case::from_bytes(&bytes), setting);
                 }
                 on_case(seed, reproducer.as_deref());

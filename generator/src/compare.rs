@@ -114,7 +114,7 @@ impl Tester {
                 let (output, _) = (self.optimize(case, &subject, setting.speed, setting.config()))
                     .map_err(failure(Fault::Panic, setting, None))?;
                 for has_second_mid_end in [false, true] {
-                    if setting.speed || !has_second_mid_end {
+                    if setting.again || !has_second_mid_end {
                         let program = self.link(case, output.clone(), has_second_mid_end);
                         versions.push(Version {
                             setting,

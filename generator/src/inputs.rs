@@ -48,7 +48,7 @@ pub fn choose(case: &Case, limit: i128, rng: &mut Rng) -> Vec<Input> {
         };
         return (0..total).map(|index| input(digits(index))).collect();
     }
-    let count = if total <= 1 << 16 { 128 } else { 64 };
+    let count = if total <= 1 << 16 { 96 } else { 48 };
     (0..count).map(|_| sample(case, rng)).collect()
 }
 

@@ -10,6 +10,8 @@ pub struct Setting {
     pub(crate) speed: bool,
     pub(crate) harden: bool,
     pub(crate) audit: bool,
+    /// Whether the output is also run after a second mid-end.
+    pub(crate) again: bool,
     pub(crate) twist: Twist,
 }
 
@@ -30,6 +32,7 @@ impl Setting {
             speed: bits & 4 != 0,
             harden: bits & 2 != 0,
             audit: bits & 1 != 0,
+            again: bits & 4 != 0,
             twist: Twist::None,
         });
         all[rng.usize(..8)].twist = match rng.u8(..4) {
@@ -38,6 +41,13 @@ impl Setting {
             _ => Twist::Without(Pass::ALL[rng.usize(..Pass::ALL.len())]),
         };
         all
+    }
+
+    /// One of those. The second mid-end is dear and seldom matters, so it mostly is left out.
+    pub(crate) fn one(rng: &mut Rng) -> Self {
+        let mut setting = Self::all(rng)[rng.usize(..8)];
+        setting.again &= rng.u8(..3) == 0;
+        setting
     }
 
     pub(crate) fn config(self) -> Config {

@@ -43,7 +43,7 @@ pub fn shrink(
         best,
         tries: 0,
     };
-    while shrinker.cut_statements() || shrinker.lower_bytes() {}
+    while shrinker.cut_statements() || shrinker.clear_runs() || shrinker.lower_bytes() {}
     shrinker.tries = 0;
     shrinker.drop_unused();
     shrinker.best
@@ -72,6 +72,25 @@ impl Shrinker<'_> {
                 )
             })
         })
+    }
+
+    /// One choice often decides how many bytes are read after it, so they must go together.
+    fn clear_runs(&mut self) -> bool {
+        let before = size(&self.best.case);
+        for length in [48, 12, 4] {
+            for start in (0..self.bytes.len()).step_by(length / 4) {
+                let mut bytes = self.bytes.clone();
+                bytes
+                    .iter_mut()
+                    .skip(start)
+                    .take(length)
+                    .for_each(|byte| *byte = 0);
+                if bytes != self.bytes {
+                    self.try_bytes(bytes);
+                }
+            }
+        }
+        size(&self.best.case) < before
     }
 
     fn lower_bytes(&mut self) -> bool {
@@ -103,8 +122,10 @@ impl Shrinker<'_> {
                 .flat_map(|inst| func.dfg.inst_values(inst))
                 .collect();
             let opcode = func.dfg.insts[inst].opcode();
-            // A trap may guard an access, or be what ends a loop.
-            let is_needed = opcode.is_terminator() || opcode.can_trap();
+            // A trap may guard an access, and a store may be the first to a stack slot.
+            let is_needed = opcode.is_terminator()
+                || opcode.can_trap()
+                || opcode.can_store() && !func.sized_stack_slots.is_empty();
             if !is_needed
                 && !func
                     .dfg

@@ -26,12 +26,20 @@ fn the_pass_fires_often_and_changes_no_behaviour() {
 
     let passes = Pass::ALL.iter().copied().map(Event::Pass);
     let kinds = CheckKind::ALL.iter().copied().map(Event::Removed);
-    let outcomes = [Outcome::ByRanges, Outcome::ByRelations, Outcome::Unproved, Outcome::Hardened];
+    let outcomes = [
+        Outcome::ByRanges,
+        Outcome::ByRelations,
+        Outcome::Unproved,
+        Outcome::Hardened,
+    ];
     for event in passes.chain(kinds).chain(outcomes.map(Event::Outcome)) {
         assert!(summary.census.share(event) >= 0.01, "too rare: {event}");
     }
     let trap_share = summary.traps as f64 / summary.calls as f64;
-    assert!((0.1..0.7).contains(&trap_share), "calls must often trap, and often reach the end");
+    assert!(
+        (0.1..0.7).contains(&trap_share),
+        "calls must often trap, and often reach the end"
+    );
 }
 
 /// A false hint stands in for a fault of the pass.
@@ -39,7 +47,11 @@ fn the_pass_fires_often_and_changes_no_behaviour() {
 fn a_miscompile_is_caught_shrunk_and_replayed_by_the_tool() {
     let lie = |case: &mut Case| case.hints.push("hint: value v1 unsigned 1..=5".to_owned());
     let mut tester = Tester::default();
-    let caught = (0..100).filter_map(|seed| tester.test(&bytes_of(seed), seed, Depth::OneSetting, &lie).err());
+    let caught = (0..100).filter_map(|seed| {
+        tester
+            .test(&bytes_of(seed), seed, Depth::OneSetting, &lie)
+            .err()
+    });
     let caught = Vec::from_iter(caught.take(8));
     assert_eq!(caught.len(), 8);
     for reproducer in caught {
@@ -48,12 +60,27 @@ fn a_miscompile_is_caught_shrunk_and_replayed_by_the_tool() {
         assert!(size <= 60, "{reproducer}");
 
         let mut tool = Command::new(env!("CARGO"));
-        tool.args(["run", "--quiet", "--package", "clif-prove", "--", "run", "-"]);
-        let mut tool = tool.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        tool.args([
+            "run",
+            "--quiet",
+            "--package",
+            "clif-prove",
+            "--",
+            "run",
+            "-",
+        ]);
+        let mut tool = tool
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         write!(tool.stdin.take().unwrap(), "{reproducer}").unwrap();
         let output = tool.wait_with_output().unwrap();
         let said = String::from_utf8(output.stdout).unwrap();
-        assert!(said.contains("with it") || said.contains("leaves another"), "{said}{reproducer}");
+        assert!(
+            said.contains("with it") || said.contains("leaves another"),
+            "{said}{reproducer}"
+        );
         assert_eq!(output.status.code(), Some(1));
     }
 }

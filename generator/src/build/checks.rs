@@ -173,6 +173,14 @@ impl Builder<'_, '_> {
         let ty = self.code.func.dfg.value_type(x);
         let (inst, dfg) = self.code.ins().Binary(opcode, ty, x, y);
         let (result, zero) = (dfg.first_result(inst), self.constant(ty, 0));
+        // Now and then it is not quite the idiom.
+        let (x, y) = match self.tape.below(12) {
+            0..10 => (x, y),
+            10 => (y, x),
+            _ => (x, x),
+        };
+        let is_off = self.tape.one_in(8);
+        let code = |right, wrong| if is_off { wrong } else { right };
         let overflows = match (opcode, signed) {
             (Opcode::Imul, _) if ty.bits() < 64 => {
                 let wide = ty.double_width().expect("it is narrow");
@@ -186,12 +194,27 @@ impl Builder<'_, '_> {
             }
             (Opcode::Imul, false) => self.code.ins().umulhi(x, y),
             (Opcode::Imul, true) => {
-                let (high, top) = (self.code.ins().smulhi(x, y), self.constant(ty, 63));
+                let (high, top) = (
+                    self.code.ins().smulhi(x, y),
+                    self.constant(ty, 63 - i128::from(is_off)),
+                );
                 let sign = self.code.ins().sshr(result, top);
                 self.code.ins().icmp(NotEqual, high, sign)
             }
-            (Opcode::Iadd, false) => self.code.ins().icmp(UnsignedLessThan, result, x),
-            (_, false) => self.code.ins().icmp(UnsignedGreaterThan, result, x),
+            (Opcode::Iadd, false) => {
+                self.code
+                    .ins()
+                    .icmp(code(UnsignedLessThan, UnsignedLessThanOrEqual), result, x)
+            }
+            (_, false) => {
+                self.code
+                    .ins()
+                    .icmp(code(UnsignedGreaterThan, SignedGreaterThan), result, x)
+            }
+            // Right if `y` is not negative.
+            (Opcode::Iadd, true) if self.tape.one_in(2) => {
+                self.code.ins().icmp(SignedLessThan, result, x)
+            }
             (_, true) => {
                 let moved = if opcode == Opcode::Iadd {
                     SignedLessThan
@@ -199,7 +222,10 @@ impl Builder<'_, '_> {
                     SignedGreaterThan
                 };
                 let moved = self.code.ins().icmp(moved, result, x);
-                let is_negative = self.code.ins().icmp(SignedLessThan, y, zero);
+                let is_negative =
+                    self.code
+                        .ins()
+                        .icmp(code(SignedLessThan, SignedLessThanOrEqual), y, zero);
                 self.code.ins().bxor(is_negative, moved)
             }
         };

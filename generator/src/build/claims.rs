@@ -142,7 +142,7 @@ impl Builder<'_, '_> {
         self.plus(term, offset)
     }
 
-    fn infer(&mut self, claim: Claim) -> Claim {
+    pub fn infer(&mut self, claim: Claim) -> Claim {
         use {Opcode::*, Relation::*};
         let Claim {
             left,
@@ -151,7 +151,7 @@ impl Builder<'_, '_> {
             ..
         } = claim;
         let zero = Term::Constant(left.ty(), 0);
-        match self.tape.below(24) {
+        match self.tape.below(31) {
             0 | 1 => claim.by(self.tape.pick(&[AtMost, AtMost, Below, Unequal])),
             2 => claim.of(self.plus(left, 1), right).by(AtMost),
             3 => claim.of(left, self.plus(right, -1)).by(AtMost),
@@ -206,6 +206,41 @@ impl Builder<'_, '_> {
                 let [a, b] =
                     [other.left, other.right].map(|side| self.cast(side, left.ty(), signed));
                 claim.of(self.binary(Iadd, left, a), self.binary(Iadd, right, b))
+            }
+            21 => claim.of(self.rounded(left), right),
+            22 => {
+                let (opcode, all) = self.tape.pick(&[(Bxor, -1), (Imul, -1)]);
+                claim.of(
+                    self.with_constant(opcode, right, all),
+                    self.with_constant(opcode, left, all),
+                )
+            }
+            // An element of a matrix.
+            23 | 24 => {
+                let column = self.some_claim();
+                let [x, width] =
+                    [column.left, column.right].map(|side| self.cast(side, left.ty(), signed));
+                let [row, size] = [left, right].map(|side| self.binary(Imul, side, width));
+                claim.of(self.binary(Iadd, row, x), size)
+            }
+            // An `or` that adds, unless a bit is in both operands.
+            25 => {
+                let [row, size] = [left, right].map(|side| self.with_constant(Ishl, side, 2));
+                let (opcode, low) = (
+                    self.tape.pick(&[Bor, Bxor]),
+                    self.tape.pick(&[1, 3, 3, 4, 7]),
+                );
+                claim.of(self.with_constant(opcode, row, low), size)
+            }
+            26 => {
+                let (opcode, other) = (
+                    self.tape.pick(&[Iadd, Isub, Imul, Udiv, Umax, Bor]),
+                    self.partner(left),
+                );
+                claim.of(
+                    self.binary(opcode, left, other),
+                    self.binary(opcode, right, other),
+                )
             }
             _ => self.rearrange(claim),
         }
@@ -283,11 +318,16 @@ impl Builder<'_, '_> {
             6..10 => return ins.icmp(code.swap_args(), right, left),
             _ => ins.icmp(code.complement(), left, right),
         };
-        let by_xor = self.tape.one_in(2);
-        let operand = self.constant(I8, by_xor.into());
-        match by_xor {
-            true => self.code.ins().bxor(opposite, operand),
-            false => self.code.ins().icmp(IntCC::Equal, opposite, operand),
+        let [zero, one] = [0, 1].map(|number| self.constant(I8, number));
+        match self.tape.below(5) {
+            0 => self.code.ins().icmp(IntCC::Equal, opposite, zero),
+            1 => self.code.ins().bxor(opposite, one),
+            2 => self.code.ins().icmp(IntCC::NotEqual, opposite, one),
+            3 => self.code.ins().select(opposite, zero, one),
+            _ => {
+                let inverted = self.code.ins().bnot(opposite);
+                self.code.ins().band(inverted, one)
+            }
         }
     }
 
@@ -319,7 +359,12 @@ impl Builder<'_, '_> {
             _ => {
                 let term = self.operand(I8);
                 let value = self.read(term);
-                return self.mix(holds, value);
+                let (mixed, one) = (self.mix(holds, value), self.constant(I8, 1));
+                return match self.tape.below(4) {
+                    0 | 1 => mixed,
+                    2 => self.code.ins().bxor(mixed, one),
+                    _ => self.code.ins().icmp(IntCC::Equal, mixed, one),
+                };
             }
         };
         self.claims.push(other);

@@ -45,6 +45,28 @@ impl Builder<'_, '_> {
         self.resume(join);
     }
 
+    /// Each arm of a branch tests much the same, so it may be known after the join.
+    pub fn guard_in_each_arm(&mut self) {
+        let (claim, choice) = (self.premise(), self.premise());
+        let ([then, otherwise, join], passes) = (self.blocks(), self.test(choice));
+        self.branch(passes, then, otherwise);
+        for arm in [then, otherwise] {
+            self.resume(arm);
+            self.scope(|this| {
+                let claim = if this.tape.one_in(3) {
+                    this.infer(claim)
+                } else {
+                    claim
+                };
+                this.require(claim);
+                this.code.ins().jump(join, &[]);
+            });
+        }
+        self.resume(join);
+        self.claims.push(claim);
+        self.check();
+    }
+
     /// A hint that is true only where its value is defined. The mid-end may move the value out of
     /// the guard, or merge it with its twin after the join.
     fn hint_under_guard(&mut self) {

@@ -24,6 +24,16 @@ struct Counter {
     margin: (i128, bool),
 }
 
+/// A second counter.
+#[derive(Clone, Copy)]
+struct Follower {
+    variable: Term,
+    /// How many of the counter's strides it moves by.
+    pace: i128,
+    /// Where it would be if the counter were at its bound.
+    end: Term,
+}
+
 impl Counter {
     /// That `near` comes before `far`, in the direction of the count.
     fn before(self, near: Term, relation: Relation, far: Term) -> Claim {
@@ -37,7 +47,7 @@ impl Counter {
 impl Builder<'_, '_> {
     pub fn counted_loop(&mut self) {
         let counter = self.counter();
-        let count = self.tape.pick(&[0, 0, 0, 1, 1, 2]);
+        let count = self.tape.pick(&[0, 0, 1, 1, 1, 2]);
         let followers = Vec::from_iter((0..count).map(|_| self.follower(counter)));
         let [head, middle, latch, exit] = self.blocks();
         let tests_at_top = !self.tape.one_in(3);
@@ -56,9 +66,12 @@ impl Builder<'_, '_> {
         self.scope(|this| {
             this.claims
                 .push(counter.before(counter.start, Relation::AtMost, counter.variable));
-            for &follower in &followers {
-                this.claims
-                    .push(counter.before(follower, Relation::AtMost, counter.variable));
+            for follower in followers.iter().filter(|follower| follower.pace == 1) {
+                this.claims.push(counter.before(
+                    follower.variable,
+                    Relation::AtMost,
+                    counter.variable,
+                ));
             }
             if tests_at_top {
                 this.go_on_or(counter, exit);
@@ -154,11 +167,27 @@ impl Builder<'_, '_> {
         }
     }
 
-    /// A second counter, which starts with the first or beside it.
-    fn follower(&mut self, counter: Counter) -> Term {
-        let offset = self.tape.pick(&[0, 0, 0, 1, -1]);
-        let start = self.plus(counter.start, offset);
-        self.variable(start)
+    /// Mostly it keeps up with the counter. Or it is a pointer, or what remains to be done.
+    fn follower(&mut self, counter: Counter) -> Follower {
+        let (ty, pace) = (
+            counter.start.ty(),
+            self.tape.pick(&[1, 1, 1, 1, 2, 4, -1, -1]),
+        );
+        let bound = self.cast(counter.bound, ty, counter.signed);
+        let (start, end) = if pace == 1 {
+            let offset = self.tape.pick(&[0, 0, 0, 1, -1]);
+            (self.plus(counter.start, offset), bound)
+        } else {
+            let start = if pace < 0 { bound } else { self.operand(ty) };
+            let distance = self.binary(Opcode::Isub, bound, counter.start);
+            let distance = self.with_constant(Opcode::Imul, distance, pace);
+            (start, self.binary(Opcode::Iadd, start, distance))
+        };
+        Follower {
+            variable: self.variable(start),
+            pace,
+            end,
+        }
     }
 
     fn going_on(&mut self, counter: Counter) -> Claim {
@@ -179,8 +208,25 @@ impl Builder<'_, '_> {
     }
 
     /// What a programmer takes for granted in the body: that the counters index an array.
-    fn claim_in_bounds(&mut self, counter: Counter, followers: &[Term]) {
-        for &index in followers.iter().chain([&counter.variable]) {
+    fn claim_in_bounds(&mut self, counter: Counter, followers: &[Follower]) {
+        let mut indices = vec![counter.variable];
+        for &Follower {
+            variable,
+            pace,
+            end,
+        } in followers
+        {
+            match pace {
+                1 => indices.push(variable),
+                2.. => self
+                    .claims
+                    .push(counter.before(variable, Relation::Below, end)),
+                _ => self
+                    .claims
+                    .push(counter.before(end, Relation::Below, variable)),
+            }
+        }
+        for index in indices {
             let length = if counter.direction > 0 {
                 counter.bound
             } else {
@@ -213,7 +259,7 @@ impl Builder<'_, '_> {
         } else {
             Opcode::Isub
         };
-        let bound_moves = matches!(bound, Term::Variable(..)) && bound.ty() == variable.ty();
+        let bound_moves = bound.is_variable() && bound.ty() == variable.ty();
         let next = match self.tape.below(12) {
             // Binary search.
             0..4 if bound_moves => {
@@ -248,15 +294,17 @@ impl Builder<'_, '_> {
         self.set(variable, next);
     }
 
-    fn follow(&mut self, follower: Term, counter: Counter) {
+    fn follow(&mut self, follower: Follower, counter: Counter) {
+        let (pace, follower) = (follower.pace, follower.variable);
         let opcode = if counter.direction > 0 {
             Opcode::Iadd
         } else {
             Opcode::Isub
         };
-        let stride = match self.tape.one_in(4) {
-            true => Term::Constant(follower.ty(), self.small()),
-            false => counter.stride,
+        let stride = match counter.stride {
+            _ if self.tape.one_in(6) => Term::Constant(follower.ty(), self.small()),
+            Term::Constant(ty, size) => Term::Constant(ty, size * pace),
+            stride => self.with_constant(Opcode::Imul, stride, pace),
         };
         let mut next = self.binary(opcode, follower, stride);
         let alternative = match self.tape.below(6) {

@@ -188,6 +188,29 @@ impl Builder<'_, '_> {
             .load(cell.interval.ty, cell.flags, address, offset)
     }
 
+    /// The bytes of a cell, read in another way. What is known of the cell does not hold of them.
+    pub fn misread_cell(&mut self) {
+        let term @ Term::Cell(ty, index) = self.cell() else {
+            unreachable!("it is a cell")
+        };
+        let cell = self.memory.cells[index];
+        let (value, (address, offset)) = (self.read(term), self.address(cell));
+        let other = match self.tape.below(4) {
+            0 if ty != I8 => self.code.ins().uload8(ty, cell.flags, address, offset),
+            1 if ty != I8 => self.code.ins().sload8(ty, cell.flags, address, offset),
+            2 if ty.bits() > 16 => self.code.ins().uload16(ty, cell.flags, address, offset),
+            _ => self
+                .code
+                .ins()
+                .load(ty, MemFlagsData::trusted(), address, offset + TABLE),
+        };
+        let (value, other) = (self.keep(value), self.keep(other));
+        self.claims
+            .push(Claim::new(value, Relation::Equal, other, false));
+        self.claim_within(other, cell.interval);
+        self.check();
+    }
+
     /// A test against a cell, perhaps a write, and a check against the cell as it is then.
     pub fn guard_on_cell(&mut self) {
         let cell = self.cell();

@@ -14,6 +14,7 @@ mod claims;
 mod control;
 mod loops;
 mod memory;
+mod operations;
 mod terms;
 
 use crate::case::{Case, Interval, Param};
@@ -77,7 +78,7 @@ pub fn case(tape: &mut Tape<'_>) -> Case {
         fuel: code.declare_var(I32),
         loops: Vec::new(),
         depth: 0,
-        statements_left: tape.pick(&[4, 6, 8, 12, 16, 24]),
+        statements_left: tape.pick(&[3, 4, 5, 6, 8, 10, 12, 20]),
         traps: 0,
         memory: memory::Memory::new(values[0], tape.one_in(3)),
         callees: Vec::new(),
@@ -201,7 +202,7 @@ impl<'a, 'b> Builder<'a, 'b> {
         let informed = 1 + 3 * usize::from(!self.claims.is_empty());
         let emit = self.tape.weighted::<Emit<'a, 'b>>(&[
             (8 * informed, Self::check),
-            (8, Self::compute),
+            (10, Self::compute),
             (4, Self::guard),
             (6, Self::checked_arithmetic),
             (1, Self::checked_division),
@@ -210,11 +211,13 @@ impl<'a, 'b> Builder<'a, 'b> {
             (4, Self::heap_accesses),
             (2, Self::movable_load),
             (2, Self::guard_on_cell),
+            (1, Self::misread_cell),
             (3, Self::write),
             (2, Self::call),
             (3 * in_loop, Self::leave_iteration),
             (9 * nests, Self::conditional),
             (12 * nests, Self::counted_loop),
+            (2 * nests, Self::guard_in_each_arm),
             (2 * nests, Self::switch),
             (nests, Self::maze),
             (nests, Self::try_call),
@@ -232,7 +235,9 @@ impl<'a, 'b> Builder<'a, 'b> {
         let gone = self.terms.split_off(terms);
         let inner = self.claims.split_off(claims);
         if self.tape.one_in(4) {
-            let is_gone = |term| matches!(term, Term::Value(..)) && gone.contains(&term);
+            // A variable that was not assigned reads as zero, but a slot holds anything.
+            let is_gone =
+                |term| matches!(term, Term::Value(..) | Term::Slot(..)) && gone.contains(&term);
             let readable = |claim: &Claim| !is_gone(claim.left) && !is_gone(claim.right);
             self.claims.extend(inner.into_iter().filter(readable));
         }

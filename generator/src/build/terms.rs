@@ -1,10 +1,11 @@
-//! Operands, constants and arithmetic.
+//! Operands, constants and variables.
 
 use super::claims::{Claim, Relation};
 use super::{Builder, TYPES};
 use crate::case::Interval;
-use cranelift_codegen::ir::types::{I8, I128};
-use cranelift_codegen::ir::{InstBuilder, Opcode, Type, Value};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value};
+use cranelift_codegen::ir::{StackSlot, StackSlotData, StackSlotKind};
 use cranelift_frontend::{FunctionBuilder, Variable};
 
 /// Something to read. A variable or a cell may have changed since a claim was made of it.
@@ -13,6 +14,8 @@ pub enum Term {
     Constant(Type, i128),
     Value(Type, Value),
     Variable(Type, Variable),
+    /// A variable that is kept on the stack.
+    Slot(Type, StackSlot),
     /// An index into the cells of the memory.
     Cell(Type, usize),
 }
@@ -22,8 +25,13 @@ impl Term {
         let (Self::Constant(ty, _)
         | Self::Value(ty, _)
         | Self::Variable(ty, _)
+        | Self::Slot(ty, _)
         | Self::Cell(ty, _)) = self;
         ty
+    }
+
+    pub fn is_variable(self) -> bool {
+        matches!(self, Self::Variable(..) | Self::Slot(..))
     }
 }
 
@@ -73,6 +81,12 @@ impl Builder<'_, '_> {
             }
             Term::Value(_, value) => value,
             Term::Variable(_, variable) => self.code.use_var(variable),
+            Term::Slot(ty, slot) => {
+                let address = self.code.ins().stack_addr(I64, slot, 0);
+                self.code
+                    .ins()
+                    .load(ty, MemFlagsData::trusted(), address, 0)
+            }
             Term::Cell(_, index) => self.load_cell(index),
         }
     }
@@ -85,17 +99,30 @@ impl Builder<'_, '_> {
     }
 
     pub fn variable(&mut self, start: Term) -> Term {
-        let variable = Term::Variable(start.ty(), self.code.declare_var(start.ty()));
+        let (ty, slot) = (
+            start.ty(),
+            StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3),
+        );
+        let variable = match self.tape.one_in(16) {
+            true => Term::Slot(ty, self.code.create_sized_stack_slot(slot)),
+            false => Term::Variable(ty, self.code.declare_var(ty)),
+        };
         self.set(variable, start);
         self.terms.push(variable);
         variable
     }
 
-    /// Assigns to `target`, if it is a variable.
     pub fn set(&mut self, target: Term, to: Term) {
-        if let Term::Variable(_, variable) = target {
-            let value = self.read(to);
-            self.code.def_var(variable, value);
+        let value = self.read(to);
+        match target {
+            Term::Variable(_, variable) => self.code.def_var(variable, value),
+            Term::Slot(_, slot) => {
+                let address = self.code.ins().stack_addr(I64, slot, 0);
+                self.code
+                    .ins()
+                    .store(MemFlagsData::trusted(), value, address, 0);
+            }
+            _ => unreachable!("only a variable is assigned to"),
         }
     }
 
@@ -203,105 +230,9 @@ impl Builder<'_, '_> {
         }
     }
 
-    /// Any operation, with a claim on its result that is often true.
-    pub fn compute(&mut self) {
-        use Opcode::*;
-        let a = self.claimed_term();
-        let (ty, b) = (a.ty(), self.partner(a));
-        let (result, bound) = match self.tape.below(12) {
-            0..3 => {
-                let opcode = self
-                    .tape
-                    .pick(&[Iadd, Isub, Imul, Iadd, Isub, Bor, Bxor, Umax, Smax]);
-                (self.binary(opcode, a, b), a)
-            }
-            3..6 => {
-                let opcode = self.tape.pick(&[Band, Band, Umin, Smin, Urem, Srem]);
-                (self.binary(opcode, a, b), b)
-            }
-            6 | 7 => {
-                let opcode = self
-                    .tape
-                    .pick(&[Ushr, Sshr, Udiv, Sdiv, Ishl, Imul, Urem, Srem]);
-                let amount = self.small() + self.tape.pick(&[0, 0, 0, ty.bits().into()]);
-                (self.with_constant(opcode, a, amount), a)
-            }
-            8 => {
-                let opcode = self
-                    .tape
-                    .pick(&[Ushr, Sshr, Ishl, Rotl, Rotr, Udiv, Sdiv, Umulhi, Smulhi]);
-                (self.binary(opcode, a, b), a)
-            }
-            9 => (self.unary(a), Term::Constant(ty, ty.bits().into())),
-            10 => {
-                let (to, signed) = (self.tape.pick(&TYPES), self.tape.one_in(2));
-                let limit = Term::Constant(to, Interval::full(ty, signed).max);
-                (self.cast(a, to, signed), limit)
-            }
-            _ => (self.rare_operation(a, b), b),
-        };
-        let bound = match self.tape.one_in(4) {
-            true => Term::Constant(result.ty(), self.number(result.ty())),
-            false => bound,
-        };
-        let relation = self
-            .tape
-            .pick(&[Relation::AtMost, Relation::AtMost, Relation::Below]);
-        let claim = Claim::new(result, relation, bound, self.signedness(self.signed));
-        let claim = if self.tape.one_in(4) {
-            claim.negated()
-        } else {
-            claim
-        };
-        self.claims.push(claim);
-        if self.tape.one_in(3) {
-            let value = self.read(result);
-            self.observe(value);
-        }
-    }
-
-    fn unary(&mut self, term: Term) -> Term {
-        use Opcode::*;
-        let opcode = match self.tape.pick(&[
-            Ineg, Bnot, Iabs, Clz, Ctz, Cls, Popcnt, Bitrev, Bswap, Bmask,
-        ]) {
-            Bswap if term.ty() == I8 => Bitrev,
-            opcode => opcode,
-        };
-        let value = self.read(term);
-        let (inst, dfg) = self.code.ins().Unary(opcode, term.ty(), value);
-        let result = dfg.first_result(inst);
-        self.keep(result)
-    }
-
-    fn rare_operation(&mut self, a: Term, b: Term) -> Term {
-        let (ty, third) = (a.ty(), self.operand(a.ty()));
-        let [a, b, third] = [a, b, third].map(|term| self.read(term));
-        let result = match self.tape.below(3) {
-            0 => self.code.ins().bitselect(third, a, b),
-            1 => {
-                let claim = self.consequence();
-                let holds = self.boolean(claim);
-                self.convert(holds, ty, false)
-            }
-            _ => {
-                let signed = self.tape.one_in(2);
-                let [a, b] = [a, b].map(|value| self.convert(value, I128, signed));
-                let product = self.code.ins().imul(a, b);
-                let halves: [Value; 2] = self.code.ins().isplit(product).into();
-                let half = self.tape.pick(&halves);
-                self.convert(half, ty, signed)
-            }
-        };
-        self.keep(result)
-    }
-
     /// Makes a variable, or changes one under the claims that were made of it.
     pub fn assign(&mut self) {
-        let variables = self
-            .terms
-            .iter()
-            .filter(|term| matches!(term, Term::Variable(..)));
+        let variables = self.terms.iter().filter(|term| term.is_variable());
         let found = self.tape.recent(&Vec::from_iter(variables.copied()));
         let Some(variable) = found.filter(|_| !self.tape.one_in(4)) else {
             let start = self.operand(self.ty);
