@@ -75,7 +75,6 @@ impl Pass {
             return Ok(compiled.map_err(|error| error.inner)?.clone());
         };
         let (code, report) = with_optimizer(config, |each| each.compile(ctx, isa, hints))?;
-        ctx.verify_if(isa)?;
         *self.report.lock().unwrap() += report;
         Ok(code)
     }

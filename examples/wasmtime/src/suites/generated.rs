@@ -1,6 +1,6 @@
 //! Modules from wasm-smith. A seed fixes the module, its arguments, and whether it is inlined.
 
-use super::{Variant, in_each_mode, test_engine};
+use super::{Variant, catch_panic, in_each_mode, test_engine};
 use crate::{engine::Checks, pass::Pass};
 use arbitrary::Unstructured;
 use fastrand::Rng;
@@ -71,12 +71,12 @@ fn compare_all(checks: Checks, seeds: Range<u64>) -> Result<Counts> {
     for seed in seeds {
         let mut rng = Rng::with_seed(seed);
         let inlined = usize::from(rng.bool());
-        let wasm = generate(&mut rng)?;
+        let wasm = generate(&mut rng).with_context(|| format!("seed {seed}"))?;
         let rewrites = plain.report().rewrites();
         let expected = observe(&stock[inlined], &wasm, rng.clone())
             .with_context(|| format!("seed {seed}, --checks {checks}, stock"))?;
         for (variant, engines) in Variant::ALL.iter().zip(&with_pass) {
-            let events = observe(&engines[inlined], &wasm, rng.clone());
+            let events = catch_panic(|| observe(&engines[inlined], &wasm, rng.clone()));
             if let Err(error) = events.and_then(|events| same(&events, &expected)) {
                 let (_, path) = tempfile::NamedTempFile::with_suffix(".wasm")?.keep()?;
                 std::fs::write(&path, &wasm)?;
@@ -155,10 +155,15 @@ fn generate(rng: &mut Rng) -> Result<Vec<u8>> {
         ..Default::default()
     };
     // Small bytes make small constants, and so accesses that are within bounds.
-    let zeros = rng.u8(..160);
-    let byte = |_| if rng.u8(..) < zeros { 0 } else { rng.u8(..) };
-    let bytes: Vec<_> = (0..20_000).map(byte).collect();
-    let mut module = wasm_smith::Module::new(config, &mut Unstructured::new(&bytes))?;
+    let attempt = |_| {
+        let zeros = rng.u8(..160);
+        let byte = |_| if rng.u8(..) < zeros { 0 } else { rng.u8(..) };
+        let bytes: Vec<_> = (0..20_000).map(byte).collect();
+        wasm_smith::Module::new(config.clone(), &mut Unstructured::new(&bytes)).ok()
+    };
+    // Some bytes lead to no module that meets the minimums.
+    let module = (0..100).find_map(attempt);
+    let mut module = module.context("wasm-smith cannot meet its settings")?;
     module
         .ensure_termination(FUEL)
         .map_err(wasmtime::Error::from_anyhow)?;

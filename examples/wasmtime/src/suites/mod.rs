@@ -9,8 +9,9 @@ use crate::engine::{self, Checks};
 use crate::pass::Pass;
 use clap::ValueEnum;
 use clif_prove::Config;
+use std::panic::{self, AssertUnwindSafe};
 use std::{fmt, path::PathBuf, sync::Arc, thread};
-use wasmtime::{Engine, Result};
+use wasmtime::{Engine, Result, bail};
 use wasmtime_wast::{Async, SpectestConfig, WastContext};
 
 #[derive(clap::Subcommand)]
@@ -101,9 +102,14 @@ fn in_each_mode<T: Send>(work: impl Fn(Checks) -> Result<T> + Sync) -> Result<Ve
         let threads: Vec<_> = Checks::value_variants().iter().map(spawn).collect();
         let joined = threads.into_iter().map(|thread| thread.join());
         joined
-            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .map(|result| result.unwrap_or_else(|cause| panic::resume_unwind(cause)))
             .collect()
     })
+}
+
+/// Turns a panic into an error, to which the caller can add the input that caused it.
+fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| bail!("panicked"))
 }
 
 /// Runs a `.wast` script up to its first failed directive.
@@ -115,5 +121,5 @@ fn run_script(engine: &Engine, name: &str, script: &[u8]) -> Result<()> {
         use_shared_memory: engine.get_wasm_features().threads(),
         suppress_prints: true,
     })?;
-    context.run_wast(name, script)
+    catch_panic(|| context.run_wast(name, script))
 }
