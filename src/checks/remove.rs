@@ -102,7 +102,9 @@ impl Check {
             .map(|entry| entry as usize + 1);
         let mut possible = entries.clone().chain((high >= len).then_some(0));
         let first = possible.next()?;
-        let is_jump = possible.all(|edge| are_alike(t.func, calls[edge], calls[first]));
+        // An audit tests on each edge what that edge shows, so there no two are alike.
+        let is_jump =
+            possible.all(|edge| !t.editor.audits() && are_alike(t.func, calls[edge], calls[first]));
         let target = |edge: usize| calls[edge].block(&t.func.dfg.value_lists);
         let default_matters = entries.clone().all(|edge| target(edge) != target(0));
         let in_table = Question::Atom(Atom::Compare(

@@ -51,6 +51,10 @@ impl Editor {
         allowed
     }
 
+    pub fn audits(&self) -> bool {
+        self.audit
+    }
+
     pub fn rewrites(&self) -> u64 {
         self.rewrites
     }
