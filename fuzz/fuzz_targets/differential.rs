@@ -9,7 +9,10 @@ thread_local! {
     static TESTER: RefCell<Tester> = RefCell::default();
 }
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+// libfuzzer-sys aborts in its panic hook, which would leave a panic of the pass unshrunk.
+libfuzzer_sys::fuzz_target!(init: drop(std::panic::take_hook()), |data: &[u8]| test(data));
+
+fn test(data: &[u8]) {
     let Some((&seed, bytes)) = data.split_first() else {
         return;
     };
@@ -17,4 +20,4 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if let Err(reproducer) = TESTER.with_borrow_mut(test) {
         panic!("\n{reproducer}");
     }
-});
+}

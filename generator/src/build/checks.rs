@@ -27,6 +27,10 @@ impl Passes {
 impl Builder<'_, '_> {
     pub fn check(&mut self) {
         let claim = self.consequence();
+        self.check_that(claim);
+    }
+
+    pub fn check_that(&mut self, claim: Claim) {
         let passes = self.test(claim);
         self.act_on(passes);
         if self.tape.one_in(2) {

@@ -47,7 +47,13 @@ impl Builder<'_, '_> {
 
     /// Each arm of a branch tests much the same, so it may be known after the join.
     pub fn guard_in_each_arm(&mut self) {
-        let (claim, choice) = (self.premise(), self.premise());
+        let claim = self.premise();
+        self.require_in_each_arm(claim);
+        self.check();
+    }
+
+    pub fn require_in_each_arm(&mut self, claim: Claim) {
+        let choice = self.premise();
         let ([then, otherwise, join], passes) = (self.blocks(), self.test(choice));
         self.branch(passes, then, otherwise);
         for arm in [then, otherwise] {
@@ -64,7 +70,6 @@ impl Builder<'_, '_> {
         }
         self.resume(join);
         self.claims.push(claim);
-        self.check();
     }
 
     /// A hint that is true only where its value is defined. The mid-end may move the value out of

@@ -76,6 +76,9 @@ impl Builder<'_, '_> {
             if tests_at_top {
                 this.go_on_or(counter, exit);
             }
+            if this.tape.one_in(2) {
+                this.disturb(counter.bound);
+            }
             this.claim_in_bounds(counter, &followers);
             this.statements(4);
             this.code

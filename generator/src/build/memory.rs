@@ -220,23 +220,38 @@ impl Builder<'_, '_> {
             cell,
             self.signedness(false),
         );
-        let claim = if self.tape.one_in(4) {
+        let claim = if self.tape.one_in(3) {
             claim.negated()
         } else {
             claim
         };
-        self.require(claim);
-        if self.tape.one_in(2) {
-            self.write();
+        match self.tape.one_in(3) {
+            true => self.require_in_each_arm(claim),
+            false => self.require(claim),
         }
-        self.check();
+        if !self.tape.one_in(3) {
+            self.disturb(cell);
+        }
+        match self.tape.one_in(2) {
+            true => self.check(),
+            false => self.check_that(claim),
+        }
     }
 
     pub fn write(&mut self) {
         if self.memory.cells.is_empty() || self.tape.one_in(6) {
             return self.log();
         }
-        let cell = self.tape.pick(&self.memory.cells);
+        let index = self.tape.below(self.memory.cells.len());
+        self.disturb(Term::Cell(self.memory.cells[index].interval.ty, index));
+    }
+
+    /// Changes what `term` reads, if it is a cell and its hints allow that.
+    pub fn disturb(&mut self, term: Term) {
+        let Term::Cell(_, index) = term else {
+            return;
+        };
+        let cell = self.memory.cells[index];
         if self.memory.pointer_moves && cell.is_indirect && self.tape.one_in(2) {
             let record = self.tape.pick(&[RECORDS[1], RECORDS[1], RECORDS[0]]);
             let record = self.offset_address(self.memory.base, record);
@@ -258,7 +273,19 @@ impl Builder<'_, '_> {
             is_indirect,
             ..cell
         });
-        let term = self.operand(ty);
+        let term = match self.tape.one_in(2) {
+            false => self.operand(ty),
+            true => {
+                let old = self.code.ins().load(ty, flags, address, offset);
+                let (old, step) = (self.keep(old), self.small());
+                let sign = if cell.change == Change::OnlyGrows {
+                    1
+                } else {
+                    -1
+                };
+                self.plus(old, sign * step)
+            }
+        };
         let value = self.read(term);
         let mut value = clamp(&mut self.code, value, cell.interval);
         if cell.change == Change::OnlyGrows {

@@ -210,7 +210,7 @@ impl<'a, 'b> Builder<'a, 'b> {
             (2, Self::choose),
             (4, Self::heap_accesses),
             (2, Self::movable_load),
-            (2, Self::guard_on_cell),
+            (4, Self::guard_on_cell),
             (1, Self::misread_cell),
             (3, Self::write),
             (2, Self::call),

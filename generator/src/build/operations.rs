@@ -46,9 +46,10 @@ impl Builder<'_, '_> {
             }
             _ => (self.rare_operation(a, b), b),
         };
-        let bound = match self.tape.one_in(4) {
-            true => Term::Constant(result.ty(), self.number(result.ty())),
-            false => bound,
+        let bound = match self.tape.below(8) {
+            0..5 => bound,
+            5 if result.ty() == ty => self.tape.pick(&[a, b]),
+            _ => Term::Constant(result.ty(), self.number(result.ty())),
         };
         let relation = self
             .tape
@@ -60,9 +61,13 @@ impl Builder<'_, '_> {
             claim
         };
         self.claims.push(claim);
-        if self.tape.one_in(3) {
-            let value = self.read(result);
-            self.observe(value);
+        match self.tape.below(4) {
+            0 => {}
+            1 => {
+                let value = self.read(result);
+                self.observe(value);
+            }
+            _ => self.check_that(claim),
         }
     }
 
