@@ -69,3 +69,8 @@
 (assert_return (invoke "masked" (i32.const -1) (i32.const 1)) (i32.const 4))
 (assert_unlinkable (module (import "owner" "small" (table 5 funcref))) "incompatible import type")
 (assert_unlinkable (module (import "owner" "small" (table 1 4 funcref))) "incompatible import type")
+
+;; A table may reach its maximum exactly.
+(assert_return (invoke $owner "grow" (i32.const 1)) (i32.const 4))
+(assert_return (invoke $owner "sum_to_size" (i32.const 0)) (i32.const 9))
+(assert_trap (invoke $owner "sum_to_size" (i32.const 1)) "undefined element")
