@@ -4,7 +4,7 @@
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::BlockArg;
-use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, InstBuilder, Value};
+use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, InstBuilder, Opcode, Value};
 use smallvec::SmallVec;
 
 /// One destination of a branch.
@@ -39,6 +39,12 @@ pub(crate) fn outgoing(func: &Function, from: Block) -> impl Iterator<Item = (Ed
                 )
             })
         })
+}
+
+pub(crate) fn ends_in_trap(func: &Function, block: Block) -> bool {
+    func.layout
+        .last_inst(block)
+        .is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Trap)
 }
 
 impl Edge {

@@ -3,7 +3,7 @@
 use crate::Error;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{CodegenError, CompiledCode, Context};
+use cranelift_codegen::{CodegenError, CodegenResult, CompiledCode, Context};
 
 /// An ISA like `isa` that only lowers, for a `JITModule` or an `ObjectModule`.
 ///
@@ -29,14 +29,29 @@ pub fn lowering_isa(isa: &dyn TargetIsa) -> Result<OwnedTargetIsa, Error> {
     Ok(isa::Builder::from_target_isa(isa).finish(settings::Flags::new(flags))?)
 }
 
-/// Lowers a function whose dominator tree in `ctx` is up to date.
-pub(crate) fn lower(ctx: &Context, isa: &dyn TargetIsa) -> Result<CompiledCode, Error> {
-    let stencil = isa.compile_function(
-        &ctx.func,
-        &ctx.domtree,
-        &mut Default::default(),
-        ctx.want_disasm,
-        &mut Default::default(),
-    )?;
-    Ok(stencil.apply_params(&ctx.func.params))
+type Lower = dyn FnMut(&Context, &dyn TargetIsa) -> CodegenResult<CompiledCode> + Send;
+
+/// Keeps the register allocator's buffers. Cranelift does not export their type, but a closure can
+/// hold them without naming it.
+#[derive(Default)]
+pub(crate) struct Lowering(Option<Box<Lower>>);
+
+impl Lowering {
+    /// Lowers a function whose dominator tree in `ctx` is up to date.
+    pub fn lower(&mut self, ctx: &Context, isa: &dyn TargetIsa) -> CodegenResult<CompiledCode> {
+        let lower = self.0.get_or_insert_with(|| {
+            let mut buffers = Default::default();
+            Box::new(move |ctx, isa| {
+                let stencil = isa.compile_function(
+                    &ctx.func,
+                    &ctx.domtree,
+                    &mut buffers,
+                    ctx.want_disasm,
+                    &mut Default::default(),
+                )?;
+                Ok(stencil.apply_params(&ctx.func.params))
+            })
+        });
+        lower(ctx, isa)
+    }
 }

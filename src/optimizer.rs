@@ -3,13 +3,14 @@
 use crate::audit::{self, Places};
 use crate::checks::Checks;
 use crate::edit::Editor;
-use crate::essa::{self, LoadOptions, Repeats};
+use crate::essa::{self, LoadOptions, Purpose, Repeats};
 use crate::facts::Facts;
 use crate::hardening::Hardening;
 use crate::hints::Markers;
+use crate::lowering::Lowering;
 use crate::tidy::{self, Tidy};
 use crate::transform::Transform;
-use crate::{AuditFailure, Config, Error, Hints, Pass, Report, lowering, midend, report};
+use crate::{AuditFailure, Config, Error, Hints, Pass, Report, midend, report};
 use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CompiledCode, Context, ir::Function, isa::TargetIsa};
 
@@ -42,6 +43,7 @@ pub struct Optimizer {
     hardening: Hardening,
     editor: Editor,
     checks: Checks,
+    lowering: Lowering,
 }
 
 /// What was known of a function before the mid-end.
@@ -114,7 +116,7 @@ impl Optimizer {
         hints: &Hints,
     ) -> Result<(CompiledCode, Report), Error> {
         let report = self.optimize(ctx, isa, hints)?;
-        Ok((lowering::lower(ctx, isa)?, report))
+        Ok((self.lowering.lower(ctx, isa)?, report))
     }
 
     fn run_passes(&mut self, ctx: &mut Context, isa: &dyn TargetIsa, input: Input<'_>) -> Report {
@@ -132,7 +134,7 @@ impl Optimizer {
                 hints: input.hints,
                 endianness: isa.endianness(),
                 repeats,
-                lifts: true,
+                purpose: Purpose::Analysis,
             },
         );
         self.checks
@@ -254,7 +256,7 @@ impl Optimizer {
                     hints: &Hints::new(),
                     endianness: isa.endianness(),
                     repeats: Repeats::None,
-                    lifts: false,
+                    purpose: Purpose::Writing,
                 },
             );
             essa::write_copies(&mut ctx.func, &self.facts.essa);

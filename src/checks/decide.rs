@@ -1,7 +1,7 @@
 //! Asks the facts about a check: ranges first, which are cheap, then relations.
 
 use super::Check;
-use crate::essa::{Atom, Literal, Site};
+use crate::essa::{Atom, Literal, Site, Test};
 use crate::facts::{Effort, Facts, Miss, Trust};
 use crate::report::{CheckKind, Outcome};
 use std::ops::Not;
@@ -25,6 +25,16 @@ impl Not for Question {
 }
 
 impl Question {
+    fn atom(self, facts: &Facts) -> Option<Atom> {
+        match self {
+            Self::Atom(atom) => Some(atom),
+            Self::Literal(literal) if let Test::Atom(atom) = facts.essa.vars.test(literal) => {
+                Some(atom)
+            }
+            Self::Literal(_) => None,
+        }
+    }
+
     pub(super) fn by_ranges(self, facts: &mut Facts, site: Site, trust: Trust) -> Option<bool> {
         match self {
             _ if !facts.uses_ranges() => None,
@@ -69,6 +79,14 @@ impl Check {
         efforts: Efforts,
     ) -> Option<bool> {
         self.question = Some(question);
+        let start = facts.trail().len();
+        if question
+            .atom(facts)
+            .is_some_and(|atom| facts.repeats_a_test(atom, self.site.point))
+        {
+            (self.outcome, self.proof) = (Outcome::ByRelations, start..facts.trail().len());
+            return Some(true);
+        }
         if let Some(answer) = self.decide_by_ranges(facts, question, Trust::Executed) {
             return Some(answer);
         }

@@ -9,7 +9,7 @@ mod remove;
 
 pub(crate) use decide::Question;
 
-use crate::edges::outgoing;
+use crate::edges::{ends_in_trap, outgoing};
 use crate::essa::{Flow, Site, with_flag};
 use crate::hints::Markers;
 use crate::report::{CheckKind, Outcome, Report};
@@ -105,10 +105,4 @@ fn kind(func: &Function, block: Block, inst: Inst) -> Option<CheckKind> {
         Opcode::Select => CheckKind::Select,
         opcode => with_flag(opcode).map(|_| CheckKind::OverflowFlag)?,
     })
-}
-
-fn ends_in_trap(func: &Function, block: Block) -> bool {
-    func.layout
-        .last_inst(block)
-        .is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Trap)
 }

@@ -1,8 +1,8 @@
 //! Each shape of check: what it asks, and what takes its place.
 
+use super::Check;
 use super::decide::{Efforts, Question};
-use super::{Check, ends_in_trap};
-use crate::edges::{destinations, outgoing};
+use crate::edges::{destinations, ends_in_trap, outgoing};
 use crate::edit::before;
 use crate::essa::{Atom, Literal};
 use crate::facts::Trust;

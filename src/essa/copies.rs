@@ -1,6 +1,6 @@
 //! Conditions, and the copies that they make.
 
-use super::{Atom, Def, Essa, Item, Literal, Point, Scope, Test, Var};
+use super::{Atom, Def, Essa, Item, Literal, Point, Purpose, Scope, Test, Var};
 use crate::facts::domain::{Arithmetic, BinaryOp, Sign};
 use cranelift_codegen::entity::entity_impl;
 use cranelift_codegen::ir::Inst;
@@ -21,6 +21,23 @@ pub(crate) struct Condition {
     pub scope: Scope,
     /// The branch, trap or division that shows it.
     pub inst: Inst,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// The other outcome is a trap.
+    Check,
+    /// The program goes on either way.
+    Logic,
+}
+
+/// A condition without its atom.
+#[derive(Clone, Copy)]
+pub(super) struct Showing {
+    pub scope: Scope,
+    pub inst: Inst,
+    pub source: Source,
 }
 
 /// What a copy knows beyond the var's older copy.
@@ -44,8 +61,8 @@ pub(crate) struct Copy {
 }
 
 impl Essa {
-    /// Records that `literal` holds in `scope`, as `inst` has shown.
-    pub(super) fn assume(&mut self, literal: Literal, scope: Scope, inst: Inst) {
+    /// Records that `literal` has been shown.
+    pub(super) fn assume(&mut self, literal: Literal, showing: Showing) {
         let test = self.vars.test(literal);
         let mut atoms = smallvec::SmallVec::<[Atom; 4]>::new();
         self.vars.implied(test, |atom| atoms.push(atom));
@@ -54,12 +71,35 @@ impl Essa {
             atoms.push(self.vars.against_zero(literal));
         }
         for atom in atoms {
-            self.assume_atom(atom, scope, inst);
+            self.assume_atom(atom, showing);
         }
     }
 
-    pub(super) fn assume_atom(&mut self, atom: Atom, scope: Scope, inst: Inst) {
-        let condition = self.conditions.push(Condition { atom, scope, inst });
+    pub(super) fn assume_atom(
+        &mut self,
+        atom: Atom,
+        Showing {
+            scope,
+            inst,
+            source,
+        }: Showing,
+    ) {
+        // What says nothing new would only push the stronger facts out of sight.
+        if let Some(distance) = self
+            .distance(atom)
+            .filter(|_| self.purpose == Purpose::Analysis)
+        {
+            let newest = self.copies.open_at(distance.low, scope.start);
+            if self.implying(distance, newest).is_some() {
+                return;
+            }
+        }
+        let condition = self.conditions.push(Condition {
+            atom,
+            scope,
+            inst,
+            source,
+        });
         match (atom, self.arithmetic(atom)) {
             (Atom::Compare(cc, a, b), _) => self.copy_both(cc, a, b, condition),
             (Atom::Fits(sign, result), Some((op, a, b))) => {
@@ -105,8 +145,14 @@ impl Essa {
     }
 
     fn copy_both(&mut self, cc: IntCC, a: Var, b: Var, condition: ConditionId) {
-        self.copy(a, Refinement::Compare(cc, b), condition);
-        self.copy(b, Refinement::Compare(cc.swap_args(), a), condition);
+        for (cc, var, other) in [(cc, a, b), (cc.swap_args(), b, a)] {
+            // A copy for each check would make the range of a length wait for those of all indices.
+            let is_check = self.conditions[condition].source == Source::Check;
+            if !is_check || self.length_within(var).is_none() || self.vars.constant(other).is_some()
+            {
+                self.copy(var, Refinement::Compare(cc, other), condition);
+            }
+        }
     }
 
     /// Copies `var`, and then the operands from which it was made in a way that can be undone.

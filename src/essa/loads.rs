@@ -129,7 +129,7 @@ impl Loads {
             .or_insert_with(|| self.places.push(place));
         self.hinted.push((inst, id));
         if place.change == Change::Stable {
-            vars.lifted(Def::Load(id), width, place.address)
+            vars.lifted(Def::Load(id), width, place.address, scope.start)
         } else {
             vars.fresh(Def::Load(id), width, scope)
         }

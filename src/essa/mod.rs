@@ -10,6 +10,7 @@
 
 mod conditions;
 mod copies;
+mod distance;
 mod division;
 mod flow;
 mod loads;
@@ -20,7 +21,8 @@ mod vars;
 mod write;
 
 pub(crate) use conditions::{Atom, Literal, Test};
-pub(crate) use copies::{Condition, ConditionId, Copy, Refinement};
+pub(crate) use copies::{Condition, ConditionId, Copy, Refinement, Source};
+pub(crate) use distance::Distance;
 pub(crate) use flow::{Entry, Flow, Point, Scope, Site};
 pub(crate) use loads::{Loads, PlaceId, Repeats};
 pub(crate) use opcodes::with_flag;
@@ -29,6 +31,7 @@ pub(crate) use vars::{Def, Var, Vars};
 pub(crate) use write::write_copies;
 
 use crate::edges::Incoming;
+use crate::facts::domain::BinaryOp;
 use crate::hints::{Change, Hints};
 use cranelift_codegen::{
     dominator_tree::DominatorTree,
@@ -36,13 +39,21 @@ use cranelift_codegen::{
     ir::{Endianness, Function},
 };
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Masks are lifted, and a condition that says nothing new is left out.
+    #[default]
+    Analysis,
+    /// For [`write_copies`]: every test copies the very values that it tests.
+    Writing,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct LoadOptions<'a> {
     pub hints: &'a Hints,
     pub endianness: Endianness,
     pub repeats: Repeats,
-    /// Whether a mask may be [lifted](Vars::lifted). A lifted var has no value to copy.
-    pub lifts: bool,
+    pub purpose: Purpose,
 }
 
 #[derive(Default)]
@@ -53,6 +64,7 @@ pub(crate) struct Essa {
     /// In the order of their scopes' starts.
     pub conditions: PrimaryMap<ConditionId, Condition>,
     pub copies: Scoped<Var, Copy>,
+    purpose: Purpose,
 }
 
 impl Essa {
@@ -65,12 +77,25 @@ impl Essa {
         options: LoadOptions<'_>,
     ) {
         self.flow.compute(func, domtree, incoming);
+        self.purpose = options.purpose;
         self.vars.clear();
         self.loads.start(func, options);
         self.conditions.clear();
         self.copies.clear();
         reader::read(self, func, options);
         self.copies.finish();
+    }
+
+    /// The place that only grows, if the var is its length give or take a constant.
+    pub fn length_within(&self, var: Var) -> Option<PlaceId> {
+        match self.vars[var].def {
+            Def::Binary(BinaryOp::ADD | BinaryOp::SUB, length, offset)
+                if self.vars.constant(offset).is_some() =>
+            {
+                self.growing_place(length)
+            }
+            _ => self.growing_place(var),
+        }
     }
 
     /// The place from which the var was loaded, if that only grows.

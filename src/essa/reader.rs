@@ -1,8 +1,9 @@
 //! The walk that reads a function: a var for each integer value, and conditions for edges and traps.
 
+use super::copies::Showing;
 use super::loads::{Access, Epoch, Repeats};
-use super::{Atom, Def, Essa, Literal, LoadOptions, Point, Scope, Var};
-use crate::edges::{Edge, destinations, outgoing};
+use super::{Atom, Def, Essa, Literal, LoadOptions, Point, Purpose, Scope, Source, Var};
+use crate::edges::{Edge, destinations, ends_in_trap, outgoing};
 use crate::facts::domain::Sign::Unsigned;
 use crate::facts::domain::{BinaryOp, Sign, UnaryOp, Width};
 use cranelift_codegen::entity::SecondaryMap;
@@ -139,10 +140,19 @@ impl Reader<'_> {
 
     /// Records what taking the edge shows.
     fn edge(&mut self, edge: Edge, scope: Scope) -> Option<()> {
+        let mut showing = Showing {
+            scope,
+            inst: edge.branch,
+            source: Source::Logic,
+        };
         match self.func.dfg.insts[edge.branch] {
-            InstructionData::Brif { arg, .. } => {
+            InstructionData::Brif { arg, blocks, .. } => {
+                let other = blocks[1 - edge.index as usize].block(&self.func.dfg.value_lists);
+                if ends_in_trap(self.func, other) {
+                    showing.source = Source::Check;
+                }
                 let literal = Literal::new(self.var(arg)?, edge.index == 0);
-                self.essa.assume(literal, scope, edge.branch);
+                self.essa.assume(literal, showing);
             }
             InstructionData::BranchTable { arg, .. } => {
                 let index = self.var(arg)?;
@@ -155,7 +165,7 @@ impl Reader<'_> {
                 };
                 let bound = self.constant(self.essa.vars[index].width, bound);
                 self.essa
-                    .assume_atom(Atom::Compare(cc, index, bound), scope, edge.branch);
+                    .assume_atom(Atom::Compare(cc, index, bound), showing);
             }
             _ => {}
         }
@@ -191,21 +201,22 @@ impl Reader<'_> {
 
     /// Records what getting past an instruction that can trap shows.
     fn passed(&mut self, inst: Inst, result: Option<Var>) -> Option<()> {
-        let after = Scope {
+        let scope = Scope {
             start: self.scope.start.next(),
             ..self.scope
         };
+        let after = Showing {
+            scope,
+            inst,
+            source: Source::Check,
+        };
         match self.func.dfg.insts[inst] {
             InstructionData::CondTrap { opcode, arg, .. } => {
-                self.essa.assume(
-                    Literal::new(self.var(arg)?, opcode == Opcode::Trapz),
-                    after,
-                    inst,
-                );
+                self.essa
+                    .assume(Literal::new(self.var(arg)?, opcode == Opcode::Trapz), after);
             }
             InstructionData::IntAddTrap { .. } => {
-                self.essa
-                    .assume_atom(Atom::Fits(Unsigned, result?), after, inst)
+                self.essa.assume_atom(Atom::Fits(Unsigned, result?), after)
             }
             InstructionData::Binary {
                 opcode: Opcode::Udiv | Opcode::Sdiv | Opcode::Urem | Opcode::Srem,
@@ -215,7 +226,7 @@ impl Reader<'_> {
                     .var(divisor)
                     .filter(|&var| self.essa.vars.constant(var).is_none())?;
                 let nonzero = self.essa.vars.against_zero(Literal::new(divisor, true));
-                self.essa.assume_atom(nonzero, after, inst);
+                self.essa.assume_atom(nonzero, after);
             }
             _ => {}
         }
@@ -439,8 +450,11 @@ impl Reader<'_> {
         // relations see through them.
         let is_mask = matches!(op, BinaryOp::And | BinaryOp::Or | BinaryOp::Xor)
             && self.essa.vars.constant(b).is_some();
-        if is_mask && self.options.lifts && self.essa.vars[a].scope.start < self.block_start {
-            return self.essa.vars.lifted(def, width, a);
+        if is_mask
+            && self.options.purpose == Purpose::Analysis
+            && self.essa.vars[a].scope.start < self.block_start
+        {
+            return self.essa.vars.lifted(def, width, a, self.scope.start);
         }
         self.numbered(def, width)
     }

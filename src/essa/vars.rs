@@ -102,11 +102,21 @@ impl Vars {
 
     /// The var of a definition that depends on `operand` alone and cannot trap, defined just after it.
     /// It is then one var in all branches, and is older than the loops that do not change it.
-    pub(super) fn lifted(&mut self, def: Def, width: Width, operand: Var) -> Var {
-        let scope = self[operand].scope;
-        let (next, start) = (self.data.next_key(), self.available(operand));
-        let var = self.numbered(def, width, Scope { start, ..scope });
-        self.data[var].is_lifted |= var == next;
+    pub(super) fn lifted(&mut self, def: Def, width: Width, operand: Var, point: Point) -> Var {
+        let earlier = self.numbering.get(&(def, width)).copied();
+        if let Some(earlier) = earlier.filter(|&earlier| self[earlier].scope.contains(point)) {
+            return earlier;
+        }
+        let var = self.fresh(
+            def,
+            width,
+            Scope {
+                start: self.available(operand),
+                ..self[operand].scope
+            },
+        );
+        self.data[var].is_lifted = true;
+        self.numbering.insert((def, width), var);
         var
     }
 
@@ -186,6 +196,10 @@ impl Vars {
     /// The arguments of a parameter, in the order of its block's entries, and then those of others.
     pub fn args(&self, start: u32) -> &[Var] {
         &self.args[start as usize..]
+    }
+
+    pub fn len(&self) -> usize {
+        self.data.len()
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Var, &VarData)> {

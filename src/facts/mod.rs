@@ -18,6 +18,11 @@ use relations::Relations;
 
 /// A function has fuel for at least so many instructions.
 const MIN_FUELED_INSTS: u64 = 250;
+/// So many searches on the program's own logic may fail in a function, and more in a large one.
+/// Each that succeeds pays for some more: where such proofs are found, there are likely others.
+const FIRST_GLANCES: u64 = 16;
+const INSTS_PER_GLANCE: u64 = 500;
+const GLANCES_PER_PROOF: u64 = 6;
 /// How deep a test is followed through `and` and `or`.
 const MAX_TEST_DEPTH: u8 = 4;
 
@@ -43,7 +48,7 @@ pub(crate) enum Effort {
 impl Effort {
     fn steps(self) -> u32 {
         match self {
-            Self::Glance => 16,
+            Self::Glance => 12,
             Self::Full => 200,
         }
     }
@@ -65,6 +70,8 @@ pub(crate) struct Facts {
     uses_ranges: bool,
     uses_relations: bool,
     fuel: u64,
+    /// How many more glances may fail.
+    glances: u64,
     steps: u64,
     fuel_ran_out: bool,
 }
@@ -79,6 +86,7 @@ impl Facts {
         self.uses_relations = config.runs(Pass::Relations);
         self.fuel =
             self.essa.flow.inst_count().max(MIN_FUELED_INSTS) * u64::from(config.fuel_per_inst);
+        self.glances = FIRST_GLANCES + self.essa.flow.inst_count() / INSTS_PER_GLANCE;
         (self.steps, self.fuel_ran_out) = (0, false);
     }
 
@@ -180,21 +188,51 @@ impl Facts {
         if !self.uses_relations {
             return Err(Miss::Unproved);
         }
-        if self.was_tested(atom, site.point) {
+        if self.repeats_a_test(atom, site.point) || self.was_tested(atom, site.point) {
             return Ok(());
         }
+        if effort == Effort::Glance && self.glances == 0 {
+            return Err(Miss::Unproved);
+        }
+        let is_glance = effort == Effort::Glance;
+        let effort = self
+            .relations
+            .effort(&self.essa, atom, site, effort)
+            .ok_or(Miss::Unproved)?;
         let steps = self.fuel.min(effort.steps().into()) as u32;
         let attempt = self
             .relations
             .prove(&self.essa, &mut self.executed, atom, site, steps);
         self.fuel -= u64::from(attempt.steps);
         self.steps += u64::from(attempt.steps);
+        if is_glance {
+            self.glances = if attempt.proved {
+                self.glances + GLANCES_PER_PROOF
+            } else {
+                self.glances - 1
+            };
+        }
         self.fuel_ran_out |= attempt.ran_out && self.fuel == 0;
         match attempt.proved {
             true => Ok(()),
             false if attempt.ran_out && self.fuel == 0 => Err(Miss::OutOfFuel),
             false => Err(Miss::Unproved),
         }
+    }
+
+    /// Whether the same index has passed a test against the same length, with as large an offset. That
+    /// is a relation, but cheaper to see than a range.
+    pub fn repeats_a_test(&mut self, atom: Atom, point: Point) -> bool {
+        let distance = self.essa.distance(atom).filter(|distance| {
+            self.uses_relations && self.essa.vars.constant(distance.high).is_none()
+        });
+        let earlier = distance.and_then(|distance| {
+            self.essa
+                .implying(distance, self.essa.copies.newest(distance.low, point))
+        });
+        earlier
+            .inspect(|&condition| self.relations.record(Step::Condition(condition)))
+            .is_some()
     }
 
     /// Whether the same test, or a stronger one of the same two vars, has been passed.

@@ -152,7 +152,20 @@ impl<'a> Builder<'a> {
             Op::UnbuiltCopy(copy) => self.refinement(copy),
             _ => return,
         };
-        self.graph.connect(node, op, &inputs);
+        // An unknown input makes these unknown, and then the other inputs need no solving.
+        let spreads = matches!(
+            op,
+            Op::Join(_) | Op::Binary(BinaryOp::ADD | BinaryOp::SUB | BinaryOp::Xor)
+        );
+        let unknown = inputs.iter().find(|&&input| {
+            spreads
+                && self.graph[input].is_solved()
+                && self.graph[input].range.is_some_and(Range::is_full)
+        });
+        match unknown {
+            Some(&input) => self.graph.connect(node, Op::Join(1), &[input]),
+            None => self.graph.connect(node, op, &inputs),
+        }
     }
 
     fn arguments(&mut self, block: Block, start: u32) -> (Op, Inputs) {

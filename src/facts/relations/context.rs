@@ -1,6 +1,6 @@
 //! Where a goal is to be shown, what is assumed there, and what is thus known.
 
-use super::rows::{RowId, shelf};
+use super::rows::RowId;
 use super::terms::Kind;
 use super::{Form, Search, Term};
 use crate::essa::{Point, Site};
@@ -10,9 +10,9 @@ use cranelift_codegen::ir::Block;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// How many of the newest rows on a term are looked at, for facts and for its bounds.
-const MAX_ROWS: usize = 12;
-const MAX_BOUNDING_ROWS: usize = 6;
+/// How many of the newest conditions on a term are looked at, for facts and for its bounds.
+const MAX_CONDITIONS: usize = 12;
+const MAX_BOUNDING_CONDITIONS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Assumption(u32);
@@ -101,23 +101,40 @@ impl Search<'_> {
                 found.push(assumed.row);
             }
         }
-        let only_lengths = form
-            .terms()
-            .all(|term| self.meaning.terms()[term].place.is_some());
         for term in form.terms() {
-            if only_lengths || self.meaning.terms()[term].place.is_none() {
-                for row in self
-                    .rows
-                    .known(shelf(&mut self.meaning, term), point)
-                    .take(MAX_ROWS)
-                {
-                    if !found.contains(&row) {
-                        found.push(row);
+            self.add_known(term, point, MAX_CONDITIONS, &mut found);
+        }
+        found
+    }
+
+    /// Adds the rows on a term of so many of the newest conditions that may speak of it.
+    fn add_known(&mut self, term: Term, point: Point, limit: usize, found: &mut RowList) {
+        let (subject, place) = (
+            self.mentions.subject(self.meaning.terms(), term),
+            self.meaning.terms()[term].place,
+        );
+        for condition in self.mentions.of(subject, point).take(limit) {
+            for row in self.rows.of_condition(&mut self.meaning, condition).iter() {
+                let mut speaks = false;
+                for part in self.rows[row].fact.terms().collect::<SmallVec<[Term; 6]>>() {
+                    let data = &self.meaning.terms()[part];
+                    speaks |= part == term || (place.is_some() && data.place == place);
+                    // A fact on `n / 4` is also one on `n`, by way of the quotient's definition.
+                    if part != term && matches!(data.kind, Kind::Quotient(_)) && !data.is_wrap {
+                        for definition in self.rows.of_definition(&mut self.meaning, part).iter() {
+                            if self.rows[definition].fact.factor(term) != 0
+                                && !found.contains(&definition)
+                            {
+                                found.push(definition);
+                            }
+                        }
                     }
+                }
+                if speaks && !found.contains(&row) {
+                    found.push(row);
                 }
             }
         }
-        found
     }
 
     /// The bounds of a term at a point. It recurses as deep as terms nest.
@@ -153,13 +170,10 @@ impl Search<'_> {
         bounds
     }
 
-    fn bounded_by_rows(&self, term: Term, mut bounds: Interval, point: Point) -> Interval {
-        for row in self
-            .rows
-            .known(term, point)
-            .take(MAX_BOUNDING_ROWS)
-            .map(|row| &self.rows[row])
-        {
+    fn bounded_by_rows(&mut self, term: Term, mut bounds: Interval, point: Point) -> Interval {
+        let mut known = RowList::new();
+        self.add_known(term, point, MAX_BOUNDING_CONDITIONS, &mut known);
+        for row in known.into_iter().map(|row| &self.rows[row]) {
             match (row.fact.len(), row.fact.factor(term)) {
                 (1, 1) if row.is_unconditional() => bounds.low = bounds.low.max(-row.fact.constant),
                 (1, -1) if row.is_unconditional() => {

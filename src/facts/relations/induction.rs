@@ -104,7 +104,8 @@ impl Search<'_> {
     }
 
     fn knows_more(&self, term: Term, point: Point, than: Point) -> bool {
-        self.rows.known(term, point).next() != self.rows.known(term, than).next()
+        let subject = self.mentions.subject(self.meaning.terms(), term);
+        self.mentions.of(subject, point).next() != self.mentions.of(subject, than).next()
             || matches!(self.meaning.terms()[term].kind, Kind::Value(var, _)
                 if self.meaning.essa.copies.newest(var, point) != self.meaning.essa.copies.newest(var, than))
     }

@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `form`, `terms` | inequalities over true integers, and their unknowns |
 //! | `meaning`, `recurrence`, `readings`, `atoms` | vars and atoms as forms |
-//! | `rows`, `context` | the facts at a point |
+//! | `mentions`, `rows`, `context` | the facts at a point |
+//! | `prospects` | which questions are worth a search |
 //! | `search`, `induction` | the search |
 //!
 //! It is sound because a form equals its var wherever that is defined, and a row is used only once
@@ -15,6 +16,8 @@ mod context;
 mod form;
 mod induction;
 mod meaning;
+mod mentions;
+mod prospects;
 mod readings;
 mod recurrence;
 mod rows;
@@ -24,11 +27,14 @@ mod terms;
 pub(crate) use form::Form;
 pub(crate) use terms::{Kind, Term, Terms};
 
+use super::Effort;
 use super::domain::Sign;
 use super::ranges::Ranges;
 use crate::essa::{Atom, ConditionId, Essa, Point, Site, Var};
 use cranelift_codegen::ir::Block;
 use meaning::{Dictionary, Meaning};
+use mentions::Mentions;
+use prospects::Prospects;
 use rows::Rows;
 use search::{Memory, Search};
 
@@ -54,7 +60,9 @@ pub(crate) struct Attempt {
 #[derive(Default)]
 pub(crate) struct Relations {
     /// Nothing is computed for a function until the first question.
-    is_ready: bool,
+    has_mentions: bool,
+    has_searched: bool,
+    mentions: Mentions,
     dictionary: Dictionary,
     rows: Rows,
     memory: Memory,
@@ -62,8 +70,31 @@ pub(crate) struct Relations {
 
 impl Relations {
     pub fn reset(&mut self, keep_steps: bool) {
-        self.is_ready = false;
+        (self.has_mentions, self.has_searched) = (false, false);
         self.memory.reset(keep_steps);
+    }
+
+    /// How hard it is worth trying to show the atom, if at all.
+    pub fn effort(
+        &mut self,
+        essa: &Essa,
+        atom: Atom,
+        site: Site,
+        wanted: Effort,
+    ) -> Option<Effort> {
+        self.find_mentions(essa);
+        Prospects {
+            essa,
+            mentions: &self.mentions,
+            site,
+        }
+        .effort(atom, wanted)
+    }
+
+    fn find_mentions(&mut self, essa: &Essa) {
+        if !std::mem::replace(&mut self.has_mentions, true) {
+            self.mentions.compute(essa);
+        }
     }
 
     /// Tries to show that the atom holds at the site, in at most so many steps.
@@ -75,13 +106,19 @@ impl Relations {
         site: Site,
         steps: u32,
     ) -> Attempt {
-        if !std::mem::replace(&mut self.is_ready, true) {
+        self.find_mentions(essa);
+        if !std::mem::replace(&mut self.has_searched, true) {
             self.dictionary.reset(essa);
-            self.rows
-                .compute(&mut Meaning::new(essa, ranges, &mut self.dictionary));
+            self.rows.clear();
         }
         let meaning = Meaning::new(essa, ranges, &mut self.dictionary);
-        let mut search = Search::new(meaning, &mut self.rows, &mut self.memory, steps);
+        let mut search = Search::new(
+            meaning,
+            &self.mentions,
+            &mut self.rows,
+            &mut self.memory,
+            steps,
+        );
         let proved = search.shows(atom, site);
         Attempt {
             proved,
@@ -109,7 +146,7 @@ impl Relations {
 
     /// Each var that has been given a form, with the reading and the form.
     pub fn equations(&self) -> impl Iterator<Item = (Var, Sign, &Form)> {
-        self.is_ready
+        self.has_searched
             .then(|| self.dictionary.equations())
             .into_iter()
             .flatten()

@@ -1,10 +1,10 @@
 //! Where the search gets its inequalities: from conditions, and from the definitions of terms.
 
-use super::terms::Kind;
+use super::terms::{Kind, TermData};
 use super::{Form, Meaning, Term};
-use crate::essa::{Atom, ConditionId, Def, Point, Scope, Scoped, Var};
+use crate::essa::{Atom, ConditionId, Def, Point, Var};
 use crate::facts::domain::Sign::Signed;
-use crate::facts::domain::{BinaryOp, Order, Sign, UnaryOp};
+use crate::facts::domain::{BinaryOp, Order, Sign};
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::condcodes::IntCC;
 use smallvec::SmallVec;
@@ -44,75 +44,34 @@ impl Batch {
 pub(super) struct Rows {
     rows: PrimaryMap<RowId, Row>,
     needs: Vec<Form>,
-    /// The rows of conditions, under each of their terms.
-    known: Scoped<Term, RowId>,
+    conditions: SecondaryMap<ConditionId, Option<Batch>>,
     definitions: SecondaryMap<Term, Option<Batch>>,
 }
 
 impl Rows {
-    /// Turns every condition of the function into rows.
-    pub fn compute(&mut self, meaning: &mut Meaning<'_>) {
+    pub fn clear(&mut self) {
         self.rows.clear();
         self.needs.clear();
-        self.known.clear();
+        self.conditions.clear();
         self.definitions.clear();
-        let essa = meaning.essa;
-        for (id, condition) in &essa.conditions {
-            if only_bounds_a_term(meaning, condition.atom) {
-                continue;
-            }
-            for row in self
-                .of_atom(meaning, condition.atom, essa.flow.before(condition.inst))
-                .iter()
-            {
-                self.rows[row].origin = Some(id);
-                self.file_with_quotients(meaning, row, condition.scope);
-            }
-        }
-        self.known.finish();
     }
 
-    /// A fact on `n / 4` is also one on `n`, by way of the quotient's definition.
-    fn file_with_quotients(&mut self, meaning: &mut Meaning<'_>, row: RowId, scope: Scope) {
-        for term in self[row].fact.clone().terms() {
-            let data = &meaning.terms()[term];
-            if matches!(data.kind, Kind::Quotient(_))
-                && !data.is_wrap
-                && self.known.open_at(term, scope.start).is_none()
-            {
-                for definition in self.of_definition(meaning, term).iter() {
-                    self.file(meaning, definition, scope, |each| each != term);
-                }
-            }
+    /// Rows that hold in the condition's scope.
+    pub fn of_condition(&mut self, meaning: &mut Meaning<'_>, id: ConditionId) -> Batch {
+        if let Some(batch) = self.conditions[id] {
+            return batch;
         }
-        self.file(meaning, row, scope, |_| true);
-    }
-
-    /// A place that only grows is loaded afresh for each check, and all checks speak of it. So a
-    /// row goes under the place, not the load, and only if it has no other term.
-    fn file(
-        &mut self,
-        meaning: &mut Meaning<'_>,
-        row: RowId,
-        scope: Scope,
-        is_wanted: impl Fn(Term) -> bool,
-    ) {
-        let fact = &self.rows[row].fact;
-        let only_lengths = fact
-            .terms()
-            .all(|term| meaning.terms()[term].place.is_some());
-        for term in fact.terms().filter(|&term| is_wanted(term)) {
-            if only_lengths || meaning.terms()[term].place.is_none() {
-                self.known.file(shelf(meaning, term), scope, row);
-            }
-        }
-    }
-
-    /// The rows of conditions that hold at `point` and are filed under `term`, newest first.
-    pub fn known(&self, term: Term, point: Point) -> impl Iterator<Item = RowId> {
-        self.known
-            .chain(self.known.newest(term, point))
-            .map(|item| self.known[item])
+        let condition = meaning.essa.conditions[id];
+        let batch = self.of_atom(
+            meaning,
+            condition.atom,
+            meaning.essa.flow.before(condition.inst),
+        );
+        batch
+            .iter()
+            .for_each(|row| self.rows[row].origin = Some(id));
+        self.conditions[id] = Some(batch);
+        batch
     }
 
     pub fn need(&self, row: RowId, index: usize) -> Option<&Form> {
@@ -212,9 +171,14 @@ impl Rows {
         };
         let (division, x) = (meaning.terms().division(id), Form::of(term));
         let (dividend, divisor) = (&division.dividend, division.divisor);
-        if meaning.terms()[term].is_wrap {
-            // The usual case: it did not wrap that way.
+        // The usual case: it did not wrap that way.
+        let TermData {
+            is_wrap, bounds, ..
+        } = meaning.terms()[term];
+        if is_wrap && bounds.low < 0 {
             self.add(Some(x.clone()), [dividend]);
+        }
+        if is_wrap && bounds.high > 0 {
             self.add(x.scaled(-1), [&dividend.scaled(-1)?.offset(divisor - 1)?]);
         }
         let remainder = dividend.plus_times(&x, -divisor)?;
@@ -345,24 +309,4 @@ impl Index<RowId> for Rows {
     fn index(&self, row: RowId) -> &Row {
         &self.rows[row]
     }
-}
-
-/// The term under which the rows on `term` are filed.
-pub(super) fn shelf(meaning: &mut Meaning<'_>, term: Term) -> Term {
-    meaning.terms()[term]
-        .place
-        .map_or(term, |place| meaning.length(place, Point::default()))
-}
-
-/// Whether the atom compares a constant with a var that is its own term, so that the var's range
-/// says as much as a row would.
-fn only_bounds_a_term(meaning: &Meaning<'_>, atom: Atom) -> bool {
-    let (Atom::Compare(_, a, b), vars) = (atom, &meaning.essa.vars) else {
-        return false;
-    };
-    let inner = match vars[a].def {
-        Def::Unary(UnaryOp::Extend(_), inner) => inner,
-        _ => a,
-    };
-    vars.constant(b).is_some() && (vars[inner].def == Def::Opaque || vars[inner].is_boolean)
 }

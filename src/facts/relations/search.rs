@@ -3,6 +3,7 @@
 //! Every term of a goal is defined at the goal's point. Giving up is always sound.
 
 use super::context::{Assumptions, Context, RowList};
+use super::mentions::Mentions;
 use super::rows::{Batch, MAX_TERMS, RowId, Rows};
 use super::terms::Kind;
 use super::{Form, Meaning, Step, Term};
@@ -63,6 +64,7 @@ impl Memory {
 
 pub(super) struct Search<'a> {
     pub meaning: Meaning<'a>,
+    pub mentions: &'a Mentions,
     pub rows: &'a mut Rows,
     pub memory: &'a mut Memory,
     pub steps_left: u32,
@@ -74,6 +76,7 @@ pub(super) struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(
         meaning: Meaning<'a>,
+        mentions: &'a Mentions,
         rows: &'a mut Rows,
         memory: &'a mut Memory,
         steps: u32,
@@ -83,6 +86,7 @@ impl<'a> Search<'a> {
         }
         Self {
             meaning,
+            mentions,
             rows,
             memory,
             steps_left: steps,

@@ -1,0 +1,145 @@
+//! Which conditions may speak of a term, found from the shapes of their vars alone. Few conditions
+//! are ever needed, and this lets their forms wait until they are.
+//!
+//! A condition that is missed here is only a fact that goes unused.
+
+use super::Term;
+use super::terms::{Kind, Terms};
+use crate::essa::{Atom, ConditionId, Def, Essa, PlaceId, Point, Scoped, Source, Var};
+use crate::facts::domain::{BinaryOp, UnaryOp};
+use cranelift_codegen::entity::{EntityRef, entity_impl};
+use cranelift_codegen::ir::Block;
+use smallvec::SmallVec;
+
+/// How many vars of one condition are looked at.
+const MAX_VISITS: usize = 20;
+
+/// A var, the counter of a loop, or a place that only grows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Subject(u32);
+entity_impl!(Subject, "subject");
+
+pub(super) type Leaves = SmallVec<[Var; 8]>;
+
+#[derive(Default)]
+pub(super) struct Mentions {
+    conditions: Scoped<Subject, ConditionId>,
+    /// Subjects are numbered: the places, the vars, the blocks.
+    first_var: usize,
+    first_block: usize,
+}
+
+impl Mentions {
+    pub fn compute(&mut self, essa: &Essa) {
+        self.conditions.clear();
+        self.first_var = essa.loads.places.len();
+        self.first_block = self.first_var + essa.vars.len();
+        for (id, condition) in &essa.conditions {
+            let leaves = match (condition.atom, essa.arithmetic(condition.atom)) {
+                (Atom::Compare(_, a, b), _) if only_bounds(essa, a, b) => continue,
+                (Atom::Compare(_, a, b), _) | (_, Some((_, a, b))) => leaves(essa, &[a, b]),
+                _ => continue,
+            };
+            // All checks speak of a place that only grows, so it lists only the other conditions.
+            let is_notable = condition.source == Source::Logic
+                || leaves
+                    .iter()
+                    .all(|&leaf| essa.growing_place(leaf).is_some());
+            for &leaf in &leaves {
+                match (essa.growing_place(leaf), essa.vars[leaf].def) {
+                    (Some(place), _) if is_notable => self.file(essa, Self::place(place), id),
+                    (Some(_), _) => {}
+                    (None, Def::Param(block, _)) if essa.flow.is_header(block) => {
+                        self.file(essa, self.var(leaf), id);
+                        self.file(essa, self.block(block), id);
+                    }
+                    (None, _) => self.file(essa, self.var(leaf), id),
+                }
+            }
+        }
+        self.conditions.finish();
+    }
+
+    fn file(&mut self, essa: &Essa, subject: Subject, condition: ConditionId) {
+        let scope = essa.conditions[condition].scope;
+        let newest = self.conditions.open_at(subject, scope.start);
+        if newest.is_none_or(|item| self.conditions[item] != condition) {
+            self.conditions.file(subject, scope, condition);
+        }
+    }
+
+    pub fn place(place: PlaceId) -> Subject {
+        Subject::new(place.index())
+    }
+
+    pub fn var(&self, var: Var) -> Subject {
+        Subject::new(self.first_var + var.index())
+    }
+
+    fn block(&self, block: Block) -> Subject {
+        Subject::new(self.first_block + block.index())
+    }
+
+    /// What speaks of a term made of others speaks of the youngest of those.
+    pub fn subject(&self, terms: &Terms, mut term: Term) -> Subject {
+        loop {
+            term = match (terms[term].place, terms[term].kind) {
+                (Some(place), _) | (_, Kind::Length(place, _)) => return Self::place(place),
+                (_, Kind::Value(var, _)) => return self.var(var),
+                (_, Kind::Counter(block)) => return self.block(block),
+                (_, Kind::Product(a, b)) => std::cmp::max_by_key(a, b, |&part| terms[part].age),
+                (_, Kind::Quotient(id)) => {
+                    let parts = terms.division(id).dividend.terms();
+                    parts
+                        .max_by_key(|&part| (terms[part].place.is_none(), terms[part].age))
+                        .expect("a dividend is no constant")
+                }
+            };
+        }
+    }
+
+    /// The conditions that hold at the point, newest first.
+    pub fn of(&self, subject: Subject, point: Point) -> impl Iterator<Item = ConditionId> {
+        self.conditions
+            .chain(self.conditions.newest(subject, point))
+            .map(|item| self.conditions[item])
+    }
+}
+
+/// The vars that may be terms in the forms of `roots`.
+pub(super) fn leaves(essa: &Essa, roots: &[Var]) -> Leaves {
+    use BinaryOp::*;
+    let (mut found, mut pending) = (Leaves::new(), Leaves::from_slice(roots));
+    for _ in 0..MAX_VISITS {
+        let Some(var) = pending.pop() else { break };
+        let by_constant = |b| essa.vars.constant(b).is_some();
+        let (may_be_term, may_expand) = match essa.vars[var].def {
+            Def::Const(_) => (false, false),
+            Def::Binary(Wrapping(_), ..)
+            | Def::Unary(UnaryOp::Extend(_) | UnaryOp::Reduce | UnaryOp::Neg | UnaryOp::Not, _) => {
+                (false, true)
+            }
+            Def::Binary(Shl | Shr(_), _, b) if by_constant(b) => (false, true),
+            Def::Binary(Div(_) | MulHigh(_) | And, _, b) => (true, by_constant(b)),
+            Def::Binary(Or | Xor, ..) => (true, true),
+            _ => (true, false),
+        };
+        if may_be_term {
+            found.push(var);
+        }
+        if may_expand {
+            pending.extend(essa.vars[var].def.operands());
+        }
+    }
+    found
+}
+
+/// Whether `a` is its own term and `b` a constant, so that the range of `a` says as much as a row.
+pub(super) fn only_bounds(essa: &Essa, a: Var, b: Var) -> bool {
+    let inner = match essa.vars[a].def {
+        Def::Unary(UnaryOp::Extend(_), inner) => inner,
+        _ => a,
+    };
+    essa.vars.constant(b).is_some()
+        && (essa.vars[inner].def == Def::Opaque || essa.vars[inner].is_boolean)
+}
