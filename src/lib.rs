@@ -1,4 +1,14 @@
 //! Removes the checks that it can prove needless from Cranelift IR.
+//!
+//! ```
+#![doc = include_str!("../examples/minimal.rs")]
+//! ```
+//!
+//! [`optimize`] and [`compile`] need nothing more. An [`Optimizer`] adds a [`Config`], [`Hints`] and
+//! reused buffers. Each gives a [`Report`]. With `cranelift-module`, see [`lowering_isa`].
+//!
+//! Results, effects, traps and their order never change. When unsure, it keeps the check.
+//! docs/architecture.md maps the crate.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

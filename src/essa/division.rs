@@ -1,20 +1,65 @@
-//! Finds the unsigned division by a constant that a compiler has turned into a multiplication.
+//! Finds the divisions by a constant, and the remainders, that a compiler has turned into
+//! multiplications and shifts. Each shape is taken only if it is right for every dividend.
 
 use super::{Def, Var, Vars};
+use crate::facts::domain::Sign::{Signed, Unsigned};
 use crate::facts::domain::{BinaryOp, Sign, Width};
 
-const SHR: BinaryOp = BinaryOp::Shr(Sign::Unsigned);
+/// An operation on a dividend and a positive divisor.
+type Hidden = (BinaryOp, Var, u64);
 
 impl Vars {
-    /// The dividend and divisor, if `def` gives their quotient for every dividend.
-    pub(super) fn hidden_division(&self, def: Def, width: Width) -> Option<(Var, u64)> {
-        let (product, shift) = match def {
-            Def::Binary(SHR, a, amount) => {
-                (self[a].def, self.constant(amount)? as u32 % width.bits())
+    /// The division or remainder that `def` computes, if it is one in disguise.
+    pub(super) fn hidden_division(&self, def: Def, width: Width) -> Option<Hidden> {
+        match def {
+            Def::Binary(BinaryOp::Shr(Unsigned) | BinaryOp::MulHigh(Unsigned), ..) => {
+                self.unsigned_quotient(def, width)
             }
-            _ => (def, 0),
-        };
-        let (dividend, factor, shift) = match self.high_product(product, width) {
+            Def::Binary(BinaryOp::Shr(Signed), sum, amount) => {
+                let amount = self.amount(amount, width)?;
+                Some((
+                    BinaryOp::Div(Signed),
+                    self.biased(sum, amount)?,
+                    1 << amount,
+                ))
+            }
+            Def::Binary(BinaryOp::ADD, a, b) => self
+                .signed_quotient(a, b)
+                .or_else(|| self.signed_quotient(b, a)),
+            Def::Binary(BinaryOp::SUB, x, multiple) => self.remainder(x, multiple),
+            _ => None,
+        }
+    }
+
+    fn amount(&self, amount: Var, width: Width) -> Option<u32> {
+        Some(self.constant(amount)? as u32 % width.bits())
+    }
+
+    /// What is shifted and how far, if `def` is a shift to the right by a constant.
+    fn shifted(&self, def: Def, sign: Sign, width: Width) -> Option<(Var, u32)> {
+        match def {
+            Def::Binary(BinaryOp::Shr(own), a, amount) if own == sign => {
+                Some((a, self.amount(amount, width)?))
+            }
+            _ => None,
+        }
+    }
+
+    /// `x` and `m`, if `def` is `x * m >> w`.
+    fn high_product(&self, def: Def, sign: Sign) -> Option<(Var, u64)> {
+        match def {
+            Def::Binary(BinaryOp::MulHigh(own), x, factor) if own == sign => {
+                Some((x, self.constant(factor)?))
+            }
+            _ => None,
+        }
+    }
+
+    fn unsigned_quotient(&self, def: Def, width: Width) -> Option<Hidden> {
+        let (product, shift) = self
+            .shifted(def, Unsigned, width)
+            .map_or((def, 0), |(a, shift)| (self[a].def, shift));
+        let (dividend, factor, shift) = match self.high_product(product, Unsigned) {
             Some((dividend, factor)) => (dividend, factor.into(), shift),
             None => {
                 let (dividend, factor) = self.halved_sum(product, width)?;
@@ -25,17 +70,11 @@ impl Vars {
                 )
             }
         };
-        Some((dividend, divisor(factor, width.bits() + shift, width)?))
-    }
-
-    /// `x` and `m`, if `def` is `x * m >> w`.
-    fn high_product(&self, def: Def, width: Width) -> Option<(Var, u64)> {
-        match def {
-            Def::Binary(BinaryOp::MulHigh(Sign::Unsigned), x, factor) if self[x].width == width => {
-                Some((x, self.constant(factor)?))
-            }
-            _ => None,
-        }
+        Some((
+            BinaryOp::Div(Unsigned),
+            dividend,
+            divisor(factor, width.bits() + shift, Unsigned, width)?,
+        ))
     }
 
     /// `x` and `m`, if `def` is `h + (x - h) / 2` with `h = x * m >> w`. As `h <= x`, nothing
@@ -45,28 +84,100 @@ impl Vars {
             return None;
         };
         [(a, b), (b, a)].into_iter().find_map(|(high, half)| {
-            let (x, factor) = self.high_product(self[high].def, width)?;
-            let Def::Binary(SHR, rest, one) = self[half].def else {
-                return None;
-            };
-            let matches = self.constant(one) == Some(1)
-                && self[rest].def == Def::Binary(BinaryOp::SUB, x, high);
-            matches.then_some((x, factor))
+            let (x, factor) = self.high_product(self[high].def, Unsigned)?;
+            let (rest, amount) = self.shifted(self[half].def, Unsigned, width)?;
+            (amount == 1 && self[rest].def == Def::Binary(BinaryOp::SUB, x, high))
+                .then_some((x, factor))
         })
+    }
+
+    /// For `floor + one`, where `floor` is `x * m >> (w + s)` and `one` is 1 if `x` is negative.
+    fn signed_quotient(&self, floor: Var, one: Var) -> Option<Hidden> {
+        let width = self[floor].width;
+        let (signed, _) = self
+            .shifted(self[one].def, Unsigned, width)
+            .filter(|&(_, amount)| amount == width.bits() - 1)?;
+        let (product, shift) = self
+            .shifted(self[floor].def, Signed, width)
+            .unwrap_or((floor, 0));
+        let (x, factor) = match self[product].def {
+            // A factor with its top bit set is read as `m - 2^w`, which adding `x` makes up for.
+            Def::Binary(BinaryOp::ADD, a, b) => {
+                [(a, b), (b, a)].into_iter().find_map(|(high, added)| {
+                    self.high_product(self[high].def, Signed)
+                        .filter(|&(x, factor)| x == added && factor >= width.sign_bit())
+                })?
+            }
+            def => self
+                .high_product(def, Signed)
+                .filter(|&(_, factor)| factor < width.sign_bit())?,
+        };
+        let divisor = divisor(factor.into(), width.bits() + shift, Signed, width)?;
+        // With a positive factor, all three have one sign.
+        [floor, product, x]
+            .contains(&signed)
+            .then_some((BinaryOp::Div(Signed), x, divisor))
+    }
+
+    /// `x`, if `sum` is `x`, plus `2^k - 1` if that is negative: rounding it down to a multiple of
+    /// `2^k` rounds `x` towards zero.
+    fn biased(&self, sum: Var, k: u32) -> Option<Var> {
+        let (Def::Binary(BinaryOp::ADD, a, b), width) = (self[sum].def, self[sum].width) else {
+            return None;
+        };
+        let found = [(a, b), (b, a)].into_iter().find(|&(x, bias)| {
+            self.shifted(self[bias].def, Unsigned, width)
+                .is_some_and(|(signs, amount)| {
+                    let (source, copies) = self
+                        .shifted(self[signs].def, Signed, width)
+                        .filter(|_| signs != x)
+                        .unwrap_or((signs, 0));
+                    amount + k == width.bits() && source == x && copies + 1 >= k
+                })
+        });
+        found.map(|(x, _)| x).filter(|_| k + 1 < width.bits())
+    }
+
+    /// For `x - multiple`, where that is the quotient of `x` times the divisor.
+    fn remainder(&self, x: Var, multiple: Var) -> Option<Hidden> {
+        let (Def::Binary(op, a, b), width) = (self[multiple].def, self[x].width) else {
+            return None;
+        };
+        let factor = match op {
+            BinaryOp::MUL => self.constant(b)?,
+            BinaryOp::Shl => 1 << self.amount(b, width)?,
+            BinaryOp::And => {
+                let step = self.constant(b)?.wrapping_neg() & width.mask();
+                let is_rounded = step.is_power_of_two() && self.biased(a, step.ilog2()) == Some(x);
+                return is_rounded.then_some((BinaryOp::Rem(Signed), x, step));
+            }
+            _ => return None,
+        };
+        let Def::Binary(BinaryOp::Div(sign), dividend, divisor) = self[a].def else {
+            return None;
+        };
+        let matches =
+            dividend == x && self.constant(divisor) == Some(factor) && width.read(factor, sign) > 0;
+        matches.then_some((BinaryOp::Rem(sign), x, factor))
     }
 }
 
-/// The `d` for which `x * factor >> shift` is `x / d` for every `x` of the width.
+/// The `d` for which `x * factor >> shift` is `x / d` for every `x` that is not negative, and one
+/// less than that for every other.
 ///
 /// With `factor * d = 2^shift + excess`, the product is `x / d + x * excess / (d * 2^shift)`. If
-/// `x * excess < 2^shift`, the second part is below `1 / d`, and cannot reach the next integer.
-fn divisor(factor: u128, shift: u32, width: Width) -> Option<u64> {
+/// `|x| * excess` is below `2^shift`, the second part is too small to reach the next integer. If it
+/// is not 0, it takes a negative multiple of `d` just below its quotient, as rounding does the rest.
+fn divisor(factor: u128, shift: u32, sign: Sign, width: Width) -> Option<u64> {
+    let greatest = width.limits(sign).high.unsigned_abs();
     let power = 1u128.checked_shl(shift).filter(|_| factor != 0)?;
-    let divisor = u64::try_from(power.div_ceil(factor))
-        .ok()
-        .filter(|&d| d <= width.mask())?;
-    let excess = factor.checked_mul(divisor.into())? - power;
-    (excess.checked_mul(width.mask().into())? < power).then_some(divisor)
+    let divisor = Some(power.div_ceil(factor)).filter(|&divisor| divisor <= greatest)?;
+    let excess = factor.checked_mul(divisor)? - power;
+    let is_exact = match sign {
+        Unsigned => excess.checked_mul(greatest)? < power,
+        Signed => excess > 0 && excess.checked_mul(greatest + 1)? <= power,
+    };
+    is_exact.then_some(divisor as u64)
 }
 
 #[cfg(test)]
@@ -75,21 +186,25 @@ mod tests {
 
     #[test]
     fn every_divisor_found_at_8_bits_is_right() {
-        let mut found = 0;
-        for (factor, shift) in (0..512).flat_map(|factor| (8..17).map(move |shift| (factor, shift)))
-        {
-            let Some(divisor) = divisor(factor, shift, Width::I8) else {
-                continue;
-            };
-            found += 1;
-            for x in 0..256 {
-                assert_eq!(
-                    (x * factor) >> shift,
-                    x / u128::from(divisor),
-                    "{x} * {factor} >> {shift}"
-                );
+        for sign in Sign::BOTH {
+            let (limits, mut found) = (Width::I8.limits(sign), 0);
+            for (factor, shift) in
+                (0..512).flat_map(|factor| (8..17).map(move |shift| (factor, shift)))
+            {
+                let Some(divisor) = divisor(factor, shift, sign, Width::I8) else {
+                    continue;
+                };
+                found += 1;
+                for x in limits.low..=limits.high {
+                    let quotient = ((x * factor as i128) >> shift) + i128::from(x < 0);
+                    assert_eq!(
+                        quotient,
+                        x / i128::from(divisor),
+                        "{x} * {factor} >> {shift}"
+                    );
+                }
             }
+            assert!(found > limits.high, "only {found} were found");
         }
-        assert!(found > 255, "only {found} were found");
     }
 }

@@ -439,12 +439,8 @@ impl Reader<'_> {
             (a, b) = (b, a);
         }
         let (mut def, width) = (Def::Binary(op, a, b), self.essa.vars[a].width);
-        if let Some((dividend, divisor)) = self.essa.vars.hidden_division(def, width) {
-            def = Def::Binary(
-                BinaryOp::Div(Unsigned),
-                dividend,
-                self.constant(width, divisor),
-            );
+        if let Some((op, dividend, divisor)) = self.essa.vars.hidden_division(def, width) {
+            def = Def::Binary(op, dividend, self.constant(width, divisor));
         }
         // The mid-end repeats these in each block that uses them. Sums need no lifting, as the
         // relations see through them.

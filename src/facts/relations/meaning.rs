@@ -406,12 +406,19 @@ impl<'a> Meaning<'a> {
                 // A mask of high bits rounds down. Bits that `a` never has may be missing from it.
                 let step = 1 << pattern.trailing_zeros().min(63);
                 let kept = pattern | self.range(a, var, when).known_zeros() | (step - 1);
-                (pattern != 0 && kept == width.mask()).then_some((
-                    Unsigned,
-                    1,
-                    step.into(),
-                    step.into(),
-                ))?
+                if pattern == 0 || (step == 1 && kept != width.mask()) {
+                    return None;
+                } else if kept != width.mask() {
+                    // Any other mask gives a multiple of its lowest bit.
+                    let own = self.opaque(var, Unsigned);
+                    return Some((
+                        self.terms_mut()
+                            .quotient(&own, step.into(), false)?
+                            .scaled(step.into())?,
+                        Unsigned,
+                    ));
+                }
+                (Unsigned, 1, step.into(), step.into())
             }
             _ => return None,
         };

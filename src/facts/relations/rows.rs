@@ -232,6 +232,12 @@ impl Rows {
             (And, Some(mask)) if mask < width.mask() && (mask + 1).is_power_of_two() => {
                 self.add_remainder(meaning, x, &a, (mask + 1).into(), None)?;
             }
+            // It has no bit above the mask's highest.
+            (And, Some(mask @ 1..)) if mask < width.sign_bit() => {
+                let modulus = 2 << mask.ilog2();
+                let above = meaning.terms_mut().quotient(&a, modulus, false)?;
+                self.add(a.plus_times(&above, -modulus)?.minus(x), []);
+            }
             (Rem(_), Some(_)) if b.constant > 0 => {
                 self.add_remainder(meaning, x, &a, b.constant, if_a)?
             }

@@ -299,6 +299,7 @@ impl<'a> Search<'a> {
             || home.is_some_and(|home| self.by_guesses(goal, &peers, home, context, depth))
             || self.by_joins(goal, youngest, context, depth)
             || home.is_some_and(|home| self.on_entry(goal, home, context, depth))
+            || home.is_some_and(|home| self.by_rows_below(goal, home, known, context, depth))
     }
 
     fn by_rows(
@@ -362,6 +363,43 @@ impl<'a> Search<'a> {
         });
         self.memory.eliminations.truncate(start);
         proved
+    }
+
+    /// An induction drops what was tested below the header. Such a test may turn an older term of the
+    /// goal into the loop's own: with `r < len`, `w < len` follows from `w <= r` on every entry.
+    fn by_rows_below(
+        &mut self,
+        goal: &Form,
+        header: Block,
+        known: &RowList,
+        context: Context,
+        depth: Depth,
+    ) -> bool {
+        let flow = &self.meaning.essa.flow;
+        let start = flow.scope(header).start;
+        flow.is_header(header)
+            && known.iter().any(|&row| {
+                let (terms, fact) = (self.meaning.terms(), &self.rows[row].fact);
+                let is_own = |term: Term| terms[term].age.point == start;
+                let brings_own = fact
+                    .terms()
+                    .any(|term| is_own(term) && goal.factor(term) == 0);
+                let older = goal.parts().find(|&(term, factor)| {
+                    terms[term].age.point < start && fact.factor(term).signum() == factor.signum()
+                });
+                let Some((term, _)) =
+                    older.filter(|_| brings_own && self.rows[row].origin.is_some())
+                else {
+                    return false;
+                };
+                let Some(rest) = goal.eliminate(term, fact) else {
+                    return false;
+                };
+                self.attempt(|this| {
+                    this.prove(rest, context, depth)
+                        && this.justify(term, Some(row), context, depth)
+                })
+            })
     }
 
     /// Shows what the row needs.
