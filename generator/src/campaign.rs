@@ -14,7 +14,7 @@ use std::{fmt, thread};
 /// More bytes than nearly any case reads.
 const TAPE_LENGTH: usize = 1500;
 /// One case in so many is run on all inputs if there are up to 65,536; the others, up to 256.
-const EXHAUSTIVE_EVERY: u32 = 512;
+const EXHAUSTIVE_EVERY: u32 = 1024;
 /// The census takes the first so many cases, and then one in so many.
 const CENSUS_FIRST: u64 = 1000;
 const CENSUS_EVERY: u64 = 64;

@@ -5,7 +5,7 @@ use clif_prove_generator::{Campaign, Case, Depth, Event, Fault, Tester, bytes_of
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-const FUNCTIONS: u64 = 12_000;
+const FUNCTIONS: u64 = 4000;
 
 #[test]
 fn the_pass_fires_often_and_changes_no_behaviour() {

@@ -78,7 +78,7 @@ pub fn case(tape: &mut Tape<'_>) -> Case {
         fuel: code.declare_var(I32),
         loops: Vec::new(),
         depth: 0,
-        statements_left: tape.pick(&[3, 4, 5, 6, 8, 10, 12, 20]),
+        statements_left: tape.pick(&[2, 3, 3, 4, 4, 4, 5, 5, 6, 8, 10, 20]),
         traps: 0,
         memory: memory::Memory::new(values[0], tape.one_in(3)),
         callees: Vec::new(),
