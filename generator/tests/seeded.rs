@@ -2,8 +2,7 @@
 
 use clif_prove::{CheckKind, Outcome, Pass};
 use clif_prove_generator::{Campaign, Case, Depth, Event, Fault, Tester, bytes_of};
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::{fs, path::Path, process::Command};
 
 const FUNCTIONS: u64 = 4000;
 
@@ -52,37 +51,22 @@ fn a_miscompile_is_caught_shrunk_and_replayed_by_the_tool() {
             .test(&bytes_of(seed), seed, Depth::OneSetting, &lie)
             .err()
     });
-    let caught = Vec::from_iter(caught.take(8));
-    assert_eq!(caught.len(), 8);
-    for reproducer in caught {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let files = caught.take(8).enumerate().map(|(index, reproducer)| {
         assert_eq!(reproducer.failure.fault, Fault::Difference, "{reproducer}");
         let size = reproducer.case.subject().to_string().lines().count();
         assert!(size <= 60, "{reproducer}");
+        let file = folder.join(format!("false-hint-{index}.clif"));
+        fs::write(&file, reproducer.to_string()).unwrap();
+        file
+    });
 
-        let mut tool = Command::new(env!("CARGO"));
-        tool.args([
-            "run",
-            "--quiet",
-            "--package",
-            "clif-prove",
-            "--",
-            "run",
-            "-",
-        ]);
-        let mut tool = tool
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        write!(tool.stdin.take().unwrap(), "{reproducer}").unwrap();
-        let output = tool.wait_with_output().unwrap();
-        let said = String::from_utf8(output.stdout).unwrap();
-        assert!(
-            said.contains("with it") || said.contains("leaves another"),
-            "{said}{reproducer}"
-        );
-        assert_eq!(output.status.code(), Some(1));
-    }
+    let mut tool = Command::new(env!("CARGO"));
+    tool.args(["run", "--quiet", "--package", "clif-prove", "--", "run"]);
+    let output = tool.args(files).output().unwrap();
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(said.matches(" with it").count(), 8, "{said}");
+    assert!(said.contains("0 files passed, 8 failed"), "{said}");
 }
 
 /// A fuzzer starts from short inputs, and likes runs of one byte.

@@ -120,11 +120,11 @@ impl Builder<'_, '_> {
         use Opcode::*;
         let claim = self.some_claim();
         let small = Term::Constant(claim.left.ty(), self.small());
-        let (opcode, a, b) = match self.tape.below(8) {
+        let (opcode, a, b) = match self.tape.below(10) {
             0 | 1 => (Iadd, claim.left, small),
             2 | 3 => (Isub, claim.right, claim.left),
             4 => (Isub, claim.right, small),
-            5 => (Imul, claim.left, small),
+            5 | 6 => (Imul, claim.left, small),
             _ => (
                 self.tape.pick(&[Iadd, Isub, Imul]),
                 claim.left,
@@ -145,14 +145,14 @@ impl Builder<'_, '_> {
 
     /// `iadd`, `isub` or `imul`, with a check for overflow.
     pub fn checked(&mut self, opcode: Opcode, a: Term, b: Term, signed: bool) -> Term {
-        let (x, y, shape) = (self.read(a), self.read(b), self.tape.below(4));
-        if opcode == Opcode::Iadd && !signed && a.ty().bits() >= 32 && shape % 2 == 0 {
+        let (x, y, shape) = (self.read(a), self.read(b), self.tape.below(5));
+        if opcode == Opcode::Iadd && !signed && a.ty().bits() >= 32 && shape < 2 {
             let code = self.trap_code();
             let sum = self.code.ins().uadd_overflow_trap(x, y, code);
             return self.keep(sum);
         }
         let (result, overflows) = match (shape, opcode, signed) {
-            (3, _, _) => self.overflow_idiom(opcode, x, y, signed),
+            (3.., _, _) => self.overflow_idiom(opcode, x, y, signed),
             (_, Opcode::Iadd, false) => self.code.ins().uadd_overflow(x, y),
             (_, Opcode::Iadd, true) => self.code.ins().sadd_overflow(x, y),
             (_, Opcode::Isub, false) => self.code.ins().usub_overflow(x, y),
@@ -183,10 +183,10 @@ impl Builder<'_, '_> {
             10 => (y, x),
             _ => (x, x),
         };
-        let is_off = self.tape.one_in(8);
+        let is_off = self.tape.one_in(4);
         let code = |right, wrong| if is_off { wrong } else { right };
         let overflows = match (opcode, signed) {
-            (Opcode::Imul, _) if ty.bits() < 64 => {
+            (Opcode::Imul, _) if ty.bits() < 64 && self.tape.one_in(2) => {
                 let wide = ty.double_width().expect("it is narrow");
                 let [x, y, wrapped] = [x, y, result].map(|value| self.convert(value, wide, signed));
                 let (product, limit) = (self.code.ins().imul(x, y), Interval::full(ty, false).max);

@@ -143,6 +143,8 @@ impl Builder<'_, '_> {
             let (opcode, amount) = self.tape.pick(&[
                 (Opcode::Band, 3),
                 (Opcode::Urem, 3),
+                (Opcode::Band, 1),
+                (Opcode::Umin, 2),
                 (Opcode::Umin, 1),
                 (Opcode::Bor, 4),
                 (Opcode::Isub, 2),
@@ -151,6 +153,9 @@ impl Builder<'_, '_> {
         }
         let signed = self.signedness(false);
         let index = self.cast(term, I32, signed);
+        if self.tape.one_in(3) {
+            return self.look_up(index);
+        }
         let (arms, [join]) = (self.blocks::<3>(), self.blocks());
         let cases = self.tape.pick(&[1, 2, 3, 4, 4, 5, 0]);
         let targets = Vec::from_iter((0..=cases).map(|_| self.tape.pick(&arms)));
@@ -185,5 +190,28 @@ impl Builder<'_, '_> {
             self.arm(marked, Some(claim), join);
         }
         self.resume(join);
+    }
+
+    /// A `br_table` whose edges all go to one block, and differ only in their arguments.
+    fn look_up(&mut self, index: Term) {
+        let [join] = self.blocks();
+        let chosen = self.code.append_block_param(join, self.ty);
+        let terms = [(); 2].map(|()| self.operand(self.ty));
+        let (index, values) = (self.read(index), terms.map(|term| self.read(term)));
+        let args =
+            Vec::from_iter((0..self.tape.pick(&[2, 3, 4, 5])).map(|_| self.tape.pick(&values)));
+        let calls = Vec::from_iter(
+            args.iter()
+                .map(|&arg| self.code.func.dfg.block_call(join, &[arg.into()])),
+        );
+        let table = self
+            .code
+            .create_jump_table(JumpTableData::new(calls[0], &calls[1..]));
+        self.code.ins().br_table(index, table);
+        self.resume(join);
+        self.observe(chosen);
+        let (chosen, other) = (self.keep(chosen), self.tape.pick(&terms));
+        self.claims
+            .push(Claim::new(chosen, Relation::AtMost, other, self.signed));
     }
 }

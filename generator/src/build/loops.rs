@@ -331,6 +331,20 @@ impl Builder<'_, '_> {
         self.set(follower, next);
     }
 
+    /// The plainest loop.
+    pub fn twice(&mut self, body: impl FnOnce(&mut Self)) {
+        let ([head, exit], two) = (self.blocks(), self.constant(I32, 2));
+        let count = self.code.append_block_param(head, I32);
+        self.code.ins().jump(head, &[two.into()]);
+        self.code.switch_to_block(head);
+        self.scope(body);
+        let one = self.constant(I32, 1);
+        let left = self.code.ins().isub(count, one);
+        self.code.ins().brif(left, head, &[left.into()], exit, &[]);
+        self.code.seal_block(head);
+        self.resume(exit);
+    }
+
     /// A conditional `break` or `continue`, of any enclosing loop.
     pub fn leave_iteration(&mut self) {
         let targets = self.tape.recent(&self.loops).expect("it is in a loop");

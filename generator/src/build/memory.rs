@@ -396,7 +396,14 @@ impl Builder<'_, '_> {
     /// A load that Cranelift may move anywhere. It is safe only for its clamp, which a guard
     /// makes look needless.
     pub fn movable_load(&mut self) {
-        let index = self.term(I64);
+        // Without the clamp, the address must be far enough off to fault.
+        let (index, spread) = (self.term(I64), self.tape.pick(&[1, 1 << 20]));
+        let index = self.with_constant(Opcode::Imul, index, spread);
+        // The mid-end moves a load only to get it out of a loop.
+        self.twice(|this| this.clamped_load(index));
+    }
+
+    fn clamped_load(&mut self, index: Term) {
         let limit = Term::Constant(I64, TABLE_MAX_INDEX);
         let claim = Claim::new(index, Relation::AtMost, limit, false);
         let ([then, join], passes) = (self.blocks(), self.test(claim));

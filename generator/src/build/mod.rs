@@ -218,7 +218,7 @@ impl<'a, 'b> Builder<'a, 'b> {
             (9 * nests, Self::conditional),
             (12 * nests, Self::counted_loop),
             (2 * nests, Self::guard_in_each_arm),
-            (2 * nests, Self::switch),
+            (3 * nests, Self::switch),
             (nests, Self::maze),
             (nests, Self::try_call),
         ]);
