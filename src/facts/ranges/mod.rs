@@ -43,7 +43,7 @@ impl Ranges {
     pub fn reset(&mut self, trust: Trust, keep_claims: bool) {
         self.trust = trust;
         self.graph.clear();
-        self.solver.gave_up = false;
+        self.solver.reset();
         self.answers = keep_claims.then(Vec::new);
     }
 

@@ -28,6 +28,11 @@ pub(super) struct Solver {
 }
 
 impl Solver {
+    /// A clock that ran on from function to function would wrap, and a sweep would then miss changes.
+    pub fn reset(&mut self) {
+        (self.clock, self.gave_up) = (0, false);
+    }
+
     /// Gabow's path-based walk. A component is complete when all that it depends on is solved.
     pub fn solve(&mut self, builder: &mut Builder<'_>, root: Node) {
         self.enter(builder, root);
@@ -192,4 +197,17 @@ fn thresholds(graph: &Graph, header: Node, retreating: &[Node]) -> SmallVec<[Thr
         }
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Ranges, Trust};
+
+    #[test]
+    fn the_clock_starts_again_for_each_function() {
+        let mut ranges = Ranges::default();
+        ranges.solver.clock = u32::MAX;
+        ranges.reset(Trust::Executed, false);
+        assert_eq!(ranges.solver.clock, 0);
+    }
 }
