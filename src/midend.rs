@@ -1,7 +1,8 @@
 //! Runs Cranelift's mid-end, and says which functions the passes must leave alone.
 
 use crate::edit::Aliases;
-use cranelift_codegen::ir::{Function, Opcode};
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{Function, Opcode, Value};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenResult, Context};
 
@@ -23,10 +24,8 @@ pub(crate) fn run(ctx: &mut Context, isa: &dyn TargetIsa) -> CodegenResult<()> {
 }
 
 fn has_short_vectors(func: &Function) -> bool {
-    func.dfg
-        .values()
-        .map(|value| func.dfg.value_type(value))
-        .any(|ty| ty.is_vector() && ty.bits() < 128)
+    let mut types = (0..func.dfg.num_values()).map(|index| func.dfg.value_type(Value::new(index)));
+    types.any(|ty| ty.is_vector() && ty.bits() < 128)
 }
 
 /// Whether the function can be edited. One that takes the address of a handler names a block and an

@@ -64,6 +64,10 @@ impl Efforts {
         yes: Effort::Full,
         no: None,
     };
+    pub const EXIT: Self = Self {
+        yes: Effort::Probe,
+        no: Some(Effort::Glance),
+    };
     pub const LOGIC: Self = Self {
         yes: Effort::Glance,
         no: Some(Effort::Glance),

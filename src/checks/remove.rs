@@ -11,7 +11,7 @@ use crate::report::{CheckKind, Outcome};
 use crate::transform::Transform;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
-    BlockCall, Function, InstBuilder, InstructionData, Opcode, Value, types,
+    Block, BlockCall, Function, InstBuilder, InstructionData, Opcode, Value, types,
 };
 
 impl Check {
@@ -65,19 +65,24 @@ impl Check {
 
     /// The losing side may do anything: no run goes there.
     fn branch(&mut self, t: &mut Transform<'_>, condition: Value) -> Option<()> {
-        let mut targets = outgoing(t.func, self.site.block)
-            .map(|(_, target)| (ends_in_trap(t.func, target), t.func.layout.is_cold(target)));
-        let (then, otherwise) = (targets.next()?, targets.next()?);
-        drop(targets);
-        let likely = then <= otherwise;
-        let efforts = match (then == otherwise, self.kind) {
-            (false, CheckKind::BranchToTrap) => Efforts::CHECK,
-            (false, _) => Efforts {
+        let mut fates =
+            outgoing(t.func, self.site.block).map(|(_, target)| Fate::of(t.func, target));
+        let (then, otherwise) = (fates.next()?, fates.next()?);
+        drop(fates);
+        let efforts = match then.max(otherwise) {
+            Fate::Traps if then != otherwise => Efforts::CHECK,
+            Fate::IsCold if then != otherwise => Efforts {
                 no: Efforts::LOGIC.no,
                 ..Efforts::CHECK
             },
-            (true, _) => Efforts::LOGIC,
+            Fate::GoesOn => Efforts::LOGIC,
+            _ if then != otherwise => Efforts::EXIT,
+            _ => Efforts {
+                no: Some(Efforts::EXIT.yes),
+                ..Efforts::EXIT
+            },
         };
+        let likely = then <= otherwise;
         let taken = self.decide(t.facts, is(t, condition, likely)?, efforts)? == likely;
         self.commit(t)?;
         t.editor.expect(t.func, self.inst, taken, |_| condition);
@@ -199,6 +204,38 @@ impl Check {
             return None;
         }
         Some(answer)
+    }
+}
+
+/// What becomes of a run that enters a block. The later, the more likely that a check has failed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    GoesOn,
+    Leaves,
+    IsCold,
+    Traps,
+}
+
+impl Fate {
+    fn of(func: &Function, mut block: Block) -> Self {
+        const MAX_JUMPS: usize = 3;
+        if ends_in_trap(func, block) {
+            return Self::Traps;
+        } else if func.layout.is_cold(block) {
+            return Self::IsCold;
+        }
+        for _ in 0..=MAX_JUMPS {
+            match func
+                .layout
+                .last_inst(block)
+                .map(|last| destinations(func, last))
+            {
+                Some([]) => return Self::Leaves,
+                Some([next]) => block = next.block(&func.dfg.value_lists),
+                _ => break,
+            }
+        }
+        Self::GoesOn
     }
 }
 

@@ -22,6 +22,8 @@ pub(crate) struct Condition {
     /// The branch, trap or division that shows it.
     pub inst: Inst,
     pub source: Source,
+    /// Whether it is a check against a length that only grows.
+    pub checks_length: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,21 +86,22 @@ impl Essa {
             source,
         }: Showing,
     ) {
+        let distance = self.distance(atom);
         // What says nothing new would only push the stronger facts out of sight.
-        if let Some(distance) = self
-            .distance(atom)
-            .filter(|_| self.purpose == Purpose::Analysis)
-        {
+        if let Some(distance) = distance.filter(|_| self.purpose == Purpose::Analysis) {
             let newest = self.copies.open_at(distance.low, scope.start);
             if self.implying(distance, newest).is_some() {
                 return;
             }
         }
+        let checks_length = source == Source::Check
+            && distance.is_some_and(|distance| self.length_within(distance.high).is_some());
         let condition = self.conditions.push(Condition {
             atom,
             scope,
             inst,
             source,
+            checks_length,
         });
         match (atom, self.arithmetic(atom)) {
             (Atom::Compare(cc, a, b), _) => self.copy_both(cc, a, b, condition),
@@ -147,9 +150,9 @@ impl Essa {
     fn copy_both(&mut self, cc: IntCC, a: Var, b: Var, condition: ConditionId) {
         for (cc, var, other) in [(cc, a, b), (cc.swap_args(), b, a)] {
             // A copy for each check would make the range of a length wait for those of all indices.
-            let is_check = self.conditions[condition].source == Source::Check;
-            if !is_check || self.length_within(var).is_none() || self.vars.constant(other).is_some()
-            {
+            let is_length =
+                self.conditions[condition].checks_length && self.length_within(var).is_some();
+            if !is_length || self.vars.constant(other).is_some() {
                 self.copy(var, Refinement::Compare(cc, other), condition);
             }
         }

@@ -78,7 +78,7 @@ impl Essa {
     ) {
         self.flow.compute(func, domtree, incoming);
         self.purpose = options.purpose;
-        self.vars.clear();
+        self.vars.reset(func.dfg.num_values());
         self.loads.start(func, options);
         self.conditions.clear();
         self.copies.clear();

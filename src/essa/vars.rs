@@ -75,9 +75,10 @@ pub(crate) struct Vars {
 }
 
 impl Vars {
-    pub(super) fn clear(&mut self) {
+    pub(super) fn reset(&mut self, values: usize) {
         self.data.clear();
         self.of_value.clear();
+        self.of_value.resize(values);
         crate::reset_map(&mut self.numbering);
         self.args.clear();
     }
@@ -181,9 +182,9 @@ impl Vars {
         }
     }
 
-    /// The constant 0, which exists at every width.
+    /// The constant 0. The first vars are the zeros of the four widths.
     pub fn zero(&self, width: Width) -> Var {
-        self.numbering[&(Def::Const(0), width)]
+        Var::from_u32((width.bits() / 8).ilog2())
     }
 
     /// The constant with which a `br_table` of so many entries compares its index.

@@ -2,27 +2,23 @@
 //!
 //! Nothing here changes a function. Every question names a point, and is answered on demand.
 
+mod budget;
 pub(crate) mod domain;
 mod ranges;
 mod relations;
 
+pub(crate) use budget::Effort;
 pub(crate) use ranges::RangeClaim;
 pub(crate) use relations::{Form, Kind, Step, Term, Terms};
 
 use crate::essa::{Atom, Essa, Literal, Point, Refinement, Site, Test, Var};
 use crate::{Config, Pass};
+use budget::Budget;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use domain::{Order, Range, Sign};
 use ranges::Ranges;
 use relations::Relations;
 
-/// A function has fuel for at least so many instructions.
-const MIN_FUELED_INSTS: u64 = 250;
-/// So many searches on the program's own logic may fail in a function, and more in a large one.
-/// Each that succeeds pays for some more: where such proofs are found, there are likely others.
-const FIRST_GLANCES: u64 = 16;
-const INSTS_PER_GLANCE: u64 = 500;
-const GLANCES_PER_PROOF: u64 = 6;
 /// How deep a test is followed through `and` and `or`.
 const MAX_TEST_DEPTH: u8 = 4;
 
@@ -34,24 +30,6 @@ pub(crate) enum Trust {
     Executed,
     /// Also those that a processor starts on a mispredicted branch, or past a trap.
     Speculated,
-}
-
-/// How much a proof is worth.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Effort {
-    /// For the program's own logic, which is seldom decided.
-    Glance,
-    /// For a check. More steps than this prove next to nothing more.
-    Full,
-}
-
-impl Effort {
-    fn steps(self) -> u32 {
-        match self {
-            Self::Glance => 12,
-            Self::Full => 200,
-        }
-    }
 }
 
 /// Why something was not proved.
@@ -69,11 +47,7 @@ pub(crate) struct Facts {
     relations: Relations,
     uses_ranges: bool,
     uses_relations: bool,
-    fuel: u64,
-    /// How many more glances may fail.
-    glances: u64,
-    steps: u64,
-    fuel_ran_out: bool,
+    budget: Budget,
 }
 
 impl Facts {
@@ -84,10 +58,7 @@ impl Facts {
         self.relations.reset(config.audit || config.remarks);
         self.uses_ranges = config.runs(Pass::Ranges);
         self.uses_relations = config.runs(Pass::Relations);
-        self.fuel =
-            self.essa.flow.inst_count().max(MIN_FUELED_INSTS) * u64::from(config.fuel_per_inst);
-        self.glances = FIRST_GLANCES + self.essa.flow.inst_count() / INSTS_PER_GLANCE;
-        (self.steps, self.fuel_ran_out) = (0, false);
+        self.budget = Budget::new(config.fuel_per_inst, self.essa.flow.inst_count());
     }
 
     /// The range of a var at a point that it dominates.
@@ -191,33 +162,21 @@ impl Facts {
         if self.repeats_a_test(atom, site.point) || self.was_tested(atom, site.point) {
             return Ok(());
         }
-        if effort == Effort::Glance && self.glances == 0 {
-            return Err(Miss::Unproved);
-        }
-        let is_glance = effort == Effort::Glance;
+        self.budget.allowance(effort).ok_or(Miss::Unproved)?;
         let effort = self
             .relations
             .effort(&self.essa, atom, site, effort)
             .ok_or(Miss::Unproved)?;
-        let steps = self.fuel.min(effort.steps().into()) as u32;
+        let steps = self.budget.allowance(effort).ok_or(Miss::Unproved)?;
         let attempt = self
             .relations
             .prove(&self.essa, &mut self.executed, atom, site, steps);
-        self.fuel -= u64::from(attempt.steps);
-        self.steps += u64::from(attempt.steps);
-        if is_glance {
-            self.glances = if attempt.proved {
-                self.glances + GLANCES_PER_PROOF
-            } else {
-                self.glances - 1
-            };
+        self.budget.pay(effort, attempt.steps, attempt.proved);
+        if attempt.ran_out && steps < effort.steps() {
+            self.budget.ran_out = true;
+            return Err(Miss::OutOfFuel);
         }
-        self.fuel_ran_out |= attempt.ran_out && self.fuel == 0;
-        match attempt.proved {
-            true => Ok(()),
-            false if attempt.ran_out && self.fuel == 0 => Err(Miss::OutOfFuel),
-            false => Err(Miss::Unproved),
-        }
+        attempt.proved.then_some(()).ok_or(Miss::Unproved)
     }
 
     /// Whether the same index has passed a test against the same length, with as large an offset. That
@@ -260,11 +219,11 @@ impl Facts {
 
     /// The steps that the search has taken.
     pub fn steps(&self) -> u64 {
-        self.steps
+        self.budget.spent
     }
 
     pub fn ran_out_of_fuel(&self) -> bool {
-        self.fuel_ran_out || self.executed.gave_up() || self.speculated.gave_up()
+        self.budget.ran_out || self.executed.gave_up() || self.speculated.gave_up()
     }
 
     /// The steps of all proofs by relations so far. Kept only for remarks and audits.

@@ -3,7 +3,7 @@
 use super::rows::RowId;
 use super::terms::Kind;
 use super::{Form, Search, Term};
-use crate::essa::{Point, Site};
+use crate::essa::{ConditionId, Point, Site};
 use crate::facts::domain::Interval;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::Block;
@@ -101,22 +101,42 @@ impl Search<'_> {
                 found.push(assumed.row);
             }
         }
+        let has_length = form
+            .terms()
+            .any(|term| self.meaning.terms()[term].place.is_some());
         for term in form.terms() {
-            self.add_known(term, point, MAX_CONDITIONS, &mut found);
+            self.add_known(term, point, MAX_CONDITIONS, has_length, &mut found);
         }
         found
     }
 
-    /// Adds the rows on a term of so many of the newest conditions that may speak of it.
-    fn add_known(&mut self, term: Term, point: Point, limit: usize, found: &mut RowList) {
+    /// Adds the rows on a term of so many of the newest conditions that may speak of it. A check
+    /// against a length that grows is of use only for a goal with such a length.
+    fn add_known(
+        &mut self,
+        term: Term,
+        point: Point,
+        limit: usize,
+        with_lengths: bool,
+        found: &mut RowList,
+    ) {
         let (subject, place) = (
             self.mentions.subject(self.meaning.terms(), term),
             self.meaning.terms()[term].place,
         );
-        for condition in self.mentions.of(subject, point).take(limit) {
+        let essa = self.meaning.essa;
+        let is_of_use =
+            |&condition: &ConditionId| with_lengths || !essa.conditions[condition].checks_length;
+        for condition in self
+            .mentions
+            .of(subject, point)
+            .take(2 * limit)
+            .filter(is_of_use)
+            .take(limit)
+        {
             for row in self.rows.of_condition(&mut self.meaning, condition).iter() {
                 let mut speaks = false;
-                for part in self.rows[row].fact.terms().collect::<SmallVec<[Term; 6]>>() {
+                for part in self.rows[row].fact.clone().terms() {
                     let data = &self.meaning.terms()[part];
                     speaks |= part == term || (place.is_some() && data.place == place);
                     // A fact on `n / 4` is also one on `n`, by way of the quotient's definition.
@@ -172,7 +192,7 @@ impl Search<'_> {
 
     fn bounded_by_rows(&mut self, term: Term, mut bounds: Interval, point: Point) -> Interval {
         let mut known = RowList::new();
-        self.add_known(term, point, MAX_BOUNDING_CONDITIONS, &mut known);
+        self.add_known(term, point, MAX_BOUNDING_CONDITIONS, false, &mut known);
         for row in known.into_iter().map(|row| &self.rows[row]) {
             match (row.fact.len(), row.fact.factor(term)) {
                 (1, 1) if row.is_unconditional() => bounds.low = bounds.low.max(-row.fact.constant),

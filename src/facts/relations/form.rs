@@ -2,8 +2,10 @@
 
 use super::Term;
 use crate::facts::domain::Interval;
-use smallvec::SmallVec;
-use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+
+/// A form with more terms is of no use, and is treated as one that overflows.
+const CAPACITY: usize = 8;
 
 /// Packed, or the alignment of `i128` would make it 32 bytes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -14,23 +16,36 @@ struct Part {
 }
 
 /// `constant + sum(factor * term)`. As a goal or a fact, it stands for `form >= 0`.
-#[derive(Default, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub(crate) struct Form {
     /// In the order of the terms. No factor is 0.
-    parts: SmallVec<[Part; 4]>,
+    parts: [Part; CAPACITY],
+    len: usize,
     pub constant: i128,
 }
 
-impl Clone for Form {
-    fn clone(&self) -> Self {
-        Self {
-            parts: SmallVec::from_slice(&self.parts),
-            constant: self.constant,
-        }
+impl Default for Form {
+    fn default() -> Self {
+        Self::number(0)
+    }
+}
+
+impl PartialEq for Form {
+    fn eq(&self, other: &Self) -> bool {
+        self.constant == other.constant && self.has_same_parts(other)
+    }
+}
+
+impl Eq for Form {}
+
+impl Hash for Form {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.used(), self.constant).hash(state);
     }
 }
 
 /// A product that cannot be taken for a missing bound, and can be negated.
+#[inline]
 fn times(a: i128, b: i128) -> Option<i128> {
     match a {
         1 => Some(b),
@@ -40,6 +55,7 @@ fn times(a: i128, b: i128) -> Option<i128> {
     .filter(|&product| Interval::is_bound(product))
 }
 
+#[inline]
 fn sum(a: i128, b: i128) -> Option<i128> {
     a.checked_add(b).filter(|&sum| Interval::is_bound(sum))
 }
@@ -63,32 +79,48 @@ pub(super) fn divide(number: i128, divisor: i128) -> i128 {
 impl Form {
     pub fn number(constant: i128) -> Self {
         Self {
-            parts: SmallVec::new(),
+            parts: [Part {
+                term: Term::from_u32(0),
+                factor: 0,
+            }; CAPACITY],
+            len: 0,
             constant,
         }
     }
 
     pub fn of(term: Term) -> Self {
-        Self {
-            parts: SmallVec::from_slice(&[Part { term, factor: 1 }]),
-            constant: 0,
+        let mut form = Self::number(0);
+        (form.parts[0], form.len) = (Part { term, factor: 1 }, 1);
+        form
+    }
+
+    fn used(&self) -> &[Part] {
+        &self.parts[..self.len]
+    }
+
+    /// Appends a part, unless its factor is 0.
+    fn push(&mut self, term: Term, factor: i128) -> Option<()> {
+        if factor != 0 {
+            *self.parts.get_mut(self.len)? = Part { term, factor };
+            self.len += 1;
         }
+        Some(())
     }
 
     pub fn parts(&self) -> impl ExactSizeIterator<Item = (Term, i128)> + Clone {
-        self.parts.iter().map(|part| (part.term, part.factor))
+        self.used().iter().map(|part| (part.term, part.factor))
     }
 
     pub fn terms(&self) -> impl ExactSizeIterator<Item = Term> + Clone {
-        self.parts.iter().map(|part| part.term)
+        self.used().iter().map(|part| part.term)
     }
 
     pub fn len(&self) -> usize {
-        self.parts.len()
+        self.len
     }
 
     pub fn is_number(&self) -> bool {
-        self.parts.is_empty()
+        self.len == 0
     }
 
     pub fn factor(&self, term: Term) -> i128 {
@@ -98,13 +130,15 @@ impl Form {
     }
 
     pub fn has_same_parts(&self, other: &Self) -> bool {
-        self.parts == other.parts
+        self.used() == other.used()
     }
 
     /// The parts that pass the test, and the constant.
     pub fn filter(&self, mut keep: impl FnMut(Term, i128) -> bool) -> Self {
-        let mut form = self.clone();
-        form.parts.retain(|part| keep(part.term, part.factor));
+        let mut form = Self::number(self.constant);
+        for (term, factor) in self.parts().filter(|&(term, factor)| keep(term, factor)) {
+            form.push(term, factor);
+        }
         form
     }
 
@@ -114,29 +148,21 @@ impl Form {
             times(scale, self.constant)?,
             times(other_scale, other.constant)?,
         )?);
-        let (mut left, mut right) = (&self.parts[..], &other.parts[..]);
-        loop {
-            let order = match (left.first(), right.first()) {
-                (None, None) => return Some(form),
-                (Some(_), None) => Ordering::Less,
-                (None, Some(_)) => Ordering::Greater,
-                (Some(a), Some(b)) => { a.term }.cmp(&{ b.term }),
-            };
-            let mut part = if order.is_le() { left[0] } else { right[0] };
-            part.factor = 0;
-            if order.is_le() {
-                (part.factor, left) = (times(scale, left[0].factor)?, &left[1..]);
+        let mut right = other.parts().peekable();
+        for (term, factor) in self.parts() {
+            let mut factor = times(scale, factor)?;
+            while let Some((next, added)) = right.next_if(|&(next, _)| next <= term) {
+                match times(other_scale, added)? {
+                    added if next == term => factor = sum(factor, added)?,
+                    added => form.push(next, added)?,
+                }
             }
-            if order.is_ge() {
-                (part.factor, right) = (
-                    sum(part.factor, times(other_scale, right[0].factor)?)?,
-                    &right[1..],
-                );
-            }
-            if part.factor != 0 {
-                form.parts.push(part);
-            }
+            form.push(term, factor)?;
         }
+        for (term, factor) in right {
+            form.push(term, times(other_scale, factor)?)?;
+        }
+        Some(form)
     }
 
     pub fn plus(&self, other: &Self) -> Option<Self> {
@@ -182,7 +208,7 @@ impl Form {
     /// The form over a positive number that divides every factor, with the constant rounded down.
     pub fn divided(mut self, divisor: i128) -> Self {
         if divisor > 1 {
-            self.parts
+            self.parts[..self.len]
                 .iter_mut()
                 .for_each(|part| part.factor = divide(part.factor, divisor));
             self.constant = divide(self.constant, divisor);

@@ -7,7 +7,7 @@ use super::Term;
 use super::terms::{Kind, Terms};
 use crate::essa::{Atom, ConditionId, Def, Essa, PlaceId, Point, Scoped, Source, Var};
 use crate::facts::domain::{BinaryOp, UnaryOp};
-use cranelift_codegen::entity::{EntityRef, entity_impl};
+use cranelift_codegen::entity::{EntityRef, EntitySet, entity_impl};
 use cranelift_codegen::ir::Block;
 use smallvec::SmallVec;
 
@@ -24,6 +24,8 @@ pub(super) type Leaves = SmallVec<[Var; 8]>;
 #[derive(Default)]
 pub(super) struct Mentions {
     conditions: Scoped<Subject, ConditionId>,
+    /// The vars that the program's own logic compares, anywhere.
+    in_logic: EntitySet<Var>,
     /// Subjects are numbered: the places, the vars, the blocks.
     first_var: usize,
     first_block: usize,
@@ -32,6 +34,7 @@ pub(super) struct Mentions {
 impl Mentions {
     pub fn compute(&mut self, essa: &Essa) {
         self.conditions.clear();
+        self.in_logic.clear();
         self.first_var = essa.loads.places.len();
         self.first_block = self.first_var + essa.vars.len();
         for (id, condition) in &essa.conditions {
@@ -46,6 +49,9 @@ impl Mentions {
                     .iter()
                     .all(|&leaf| essa.growing_place(leaf).is_some());
             for &leaf in &leaves {
+                if condition.source == Source::Logic {
+                    self.in_logic.insert(leaf);
+                }
                 match (essa.growing_place(leaf), essa.vars[leaf].def) {
                     (Some(place), _) if is_notable => self.file(essa, Self::place(place), id),
                     (Some(_), _) => {}
@@ -66,6 +72,10 @@ impl Mentions {
         if newest.is_none_or(|item| self.conditions[item] != condition) {
             self.conditions.file(subject, scope, condition);
         }
+    }
+
+    pub fn is_in_logic(&self, var: Var) -> bool {
+        self.in_logic.contains(var)
     }
 
     pub fn place(place: PlaceId) -> Subject {

@@ -2,7 +2,7 @@
 //! Most real checks cannot be proved, and failed searches cost the most. Refusing is always sound.
 
 use super::mentions::{Mentions, leaves};
-use crate::essa::{Atom, Def, Distance, Essa, Point, Site, Source, Var};
+use crate::essa::{Atom, Def, Distance, Essa, Point, Refinement, Site, Source, Var};
 use crate::facts::Effort;
 use crate::facts::domain::{BinaryOp, Order, UnaryOp};
 
@@ -26,12 +26,32 @@ impl Prospects<'_> {
             .distance(atom)
             .filter(|&distance| self.is_against_unknown_length(distance))
         {
-            return self
-                .may_follow_from_checks(distance.low)
-                .then_some(Effort::Glance);
+            return self.may_follow_from_checks(distance.low).then_some(
+                if wanted == Effort::Glance {
+                    wanted
+                } else {
+                    Effort::LongShot
+                },
+            );
+        }
+        if let Some(length) = self
+            .essa
+            .distance(atom)
+            .and_then(|distance| self.unrelated_length(distance))
+        {
+            let is_checked = self
+                .mentions
+                .of(self.mentions.var(length), self.site.point)
+                .next()
+                .is_some();
+            return is_checked.then_some(if wanted == Effort::Glance {
+                wanted
+            } else {
+                Effort::LongShot
+            });
         }
         match atom {
-            Atom::Compare(cc, a, b) if wanted == Effort::Glance => {
+            Atom::Compare(cc, a, b) if wanted != Effort::Full => {
                 let is_against_constant = self.essa.vars.constant(b).is_some();
                 let is_worth_it = if is_against_constant {
                     Order::of(cc).is_some() && self.is_related(a)
@@ -54,6 +74,30 @@ impl Prospects<'_> {
                 .take(MAX_SCANNED);
             conditions.all(|condition| self.essa.conditions[condition].source == Source::Check)
         })
+    }
+
+    /// The bound's var, if only checks speak of it and no induction could help: it is newer than the
+    /// index, or may be too small for what is subtracted from it. So is a Wasm memory without hints.
+    fn unrelated_length(&self, distance: Distance) -> Option<Var> {
+        let vars = &self.essa.vars;
+        let (length, is_lowered) = match vars[distance.high].def {
+            Def::Binary(BinaryOp::SUB, length, offset) if vars.constant(offset).is_some() => {
+                (length, true)
+            }
+            _ => (distance.high, false),
+        };
+        if vars[length].def != Def::Opaque || self.mentions.is_in_logic(length) {
+            return None;
+        }
+        let mut tests = self.essa.refinements(length, self.site.point);
+        let may_wrap = is_lowered && !tests.any(|copy| matches!(copy.refinement, Refinement::Compare(_, other) if vars.constant(other).is_some()));
+        let index = leaves(self.essa, &[distance.low]);
+        let is_newer = || {
+            index
+                .iter()
+                .all(|&leaf| vars[leaf].scope.start < vars[length].scope.start)
+        };
+        (!index.contains(&length) && (may_wrap || is_newer())).then_some(length)
     }
 
     /// Whether a part of the index has been checked, or the whole of it on every way here.
@@ -153,15 +197,11 @@ impl Prospects<'_> {
 
     /// Whether anything could bound the var by another.
     fn is_spoken_of(&self, var: Var) -> bool {
-        !matches!(self.essa.vars[var].def, Def::Opaque)
-            || self
-                .mentions
-                .of(self.mentions.var(var), self.site.point)
-                .take(MAX_SCANNED)
-                .any(|condition| {
-                    self.essa
-                        .distance(self.essa.conditions[condition].atom)
-                        .is_none_or(|distance| self.essa.length_within(distance.high).is_none())
-                })
+        let mut conditions = self
+            .mentions
+            .of(self.mentions.var(var), self.site.point)
+            .take(MAX_SCANNED);
+        self.essa.vars[var].def != Def::Opaque
+            || conditions.any(|condition| !self.essa.conditions[condition].checks_length)
     }
 }
