@@ -81,7 +81,7 @@ impl Essa {
         self.vars.reset(func.dfg.num_values());
         self.loads.start(func, options);
         self.conditions.clear();
-        self.copies.clear();
+        self.copies.reset(self.flow.inst_count() as usize);
         reader::read(self, func, options);
         self.copies.finish();
     }

@@ -48,9 +48,11 @@ impl<K: EntityRef, T> Default for Scoped<K, T> {
 }
 
 impl<K: EntityRef, T> Scoped<K, T> {
-    pub fn clear(&mut self) {
+    /// Empties it, with room for so many keys.
+    pub fn reset(&mut self, keys: usize) {
         self.items.clear();
         self.shelves.clear();
+        self.shelves.resize(keys);
         self.unsorted.clear();
     }
 

@@ -13,6 +13,8 @@ pub(crate) enum Effort {
     Glance,
     /// For a check against a length of which only other checks speak.
     LongShot,
+    /// For such a check in a loop: does one fact imply it?
+    Look,
     /// For a branch that leads out of the function, and so may be a check.
     Probe,
     /// For a check.
@@ -22,7 +24,9 @@ pub(crate) enum Effort {
 impl Effort {
     pub fn steps(self) -> u32 {
         match self {
-            Self::Glance | Self::LongShot => 6,
+            Self::Look => 0,
+            Self::Glance => 6,
+            Self::LongShot => 14,
             Self::Probe => 48,
             // More proves next to nothing more.
             Self::Full => 200,
@@ -35,7 +39,7 @@ pub(super) struct Budget {
     /// The steps left for all searches.
     fuel: u64,
     /// By effort, the steps that failures may still take.
-    credits: [u64; 4],
+    credits: [u64; 5],
     pub spent: u64,
     pub ran_out: bool,
 }
@@ -54,7 +58,8 @@ impl Budget {
             fuel: insts.max(MIN_FUELED_INSTS) * u64::from(fuel_per_inst),
             credits: [
                 credit(8, 400),
-                credit(6, 400),
+                credit(8, 100),
+                0,
                 credit(16, 400),
                 credit(110, 100),
             ],
@@ -63,14 +68,19 @@ impl Budget {
         }
     }
 
-    /// The steps that a search may take, if it may be made at all. A check always gets a glance.
+    /// The steps that a search may take, if it may be made at all. A check always gets a try.
     pub fn allowance(&self, effort: Effort) -> Option<u32> {
         let steps = match self.credits[effort as usize] {
             0 if effort == Effort::Full => Effort::Glance.steps(),
+            0 if matches!(effort, Effort::LongShot | Effort::Look) => 0,
             0 => return None,
             _ => effort.steps(),
         };
         Some(self.fuel.min(steps.into()) as u32)
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.fuel == 0
     }
 
     pub fn pay(&mut self, effort: Effort, steps: u32, proved: bool) {

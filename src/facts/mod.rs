@@ -172,7 +172,10 @@ impl Facts {
             .relations
             .prove(&self.essa, &mut self.executed, atom, site, steps);
         self.budget.pay(effort, attempt.steps, attempt.proved);
-        if attempt.ran_out && steps < effort.steps() {
+        if attempt.ran_out
+            && steps < effort.steps()
+            && (effort == Effort::Full || self.budget.is_spent())
+        {
             self.budget.ran_out = true;
             return Err(Miss::OutOfFuel);
         }

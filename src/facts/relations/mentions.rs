@@ -33,10 +33,10 @@ pub(super) struct Mentions {
 
 impl Mentions {
     pub fn compute(&mut self, essa: &Essa) {
-        self.conditions.clear();
         self.in_logic.clear();
         self.first_var = essa.loads.places.len();
         self.first_block = self.first_var + essa.vars.len();
+        self.conditions.reset(self.first_block);
         for (id, condition) in &essa.conditions {
             let leaves = match (condition.atom, essa.arithmetic(condition.atom)) {
                 (Atom::Compare(_, a, b), _) if only_bounds(essa, a, b) => continue,

@@ -5,12 +5,14 @@ use super::mentions::{Mentions, leaves};
 use crate::essa::{Atom, Def, Distance, Essa, Point, Refinement, Site, Source, Var};
 use crate::facts::Effort;
 use crate::facts::domain::{BinaryOp, Order, UnaryOp};
+use smallvec::{SmallVec, smallvec};
 
 /// How many conditions on one subject, joins above a check, and levels of an index are looked at.
 const MAX_SCANNED: usize = 6;
 const MAX_JOINS: usize = 2;
 const MAX_DEPTH: u8 = 3;
 const MAX_ENTRIES: usize = 4;
+const MAX_SOURCES: usize = 24;
 
 pub(super) struct Prospects<'a> {
     pub essa: &'a Essa,
@@ -21,46 +23,70 @@ pub(super) struct Prospects<'a> {
 impl Prospects<'_> {
     /// How hard it is worth trying, if at all.
     pub fn effort(&self, atom: Atom, wanted: Effort) -> Option<Effort> {
-        if let Some(distance) = self
-            .essa
-            .distance(atom)
-            .filter(|&distance| self.is_against_unknown_length(distance))
-        {
-            return self.may_follow_from_checks(distance.low).then_some(
+        let Atom::Compare(cc, a, b) = atom else {
+            return Some(wanted);
+        };
+        if let Some(distance) = self.essa.distance(atom) {
+            let at_most = |effort| {
                 if wanted == Effort::Glance {
                     wanted
                 } else {
-                    Effort::LongShot
-                },
-            );
+                    effort
+                }
+            };
+            if self.is_against_unknown_length(distance) {
+                return self.by_other_checks(distance.low).map(at_most);
+            } else if let Some(length) = self.unrelated_length(distance) {
+                let is_near_a_check = || {
+                    leaves(self.essa, &[distance.low])
+                        .iter()
+                        .all(|&leaf| self.is_mentioned(leaf))
+                };
+                let effort = || {
+                    self.by_other_checks(distance.low)
+                        .or_else(|| is_near_a_check().then_some(Effort::LongShot))
+                };
+                return self.is_mentioned(length).then(effort)?.map(at_most);
+            }
         }
-        if let Some(length) = self
-            .essa
-            .distance(atom)
-            .and_then(|distance| self.unrelated_length(distance))
-        {
-            let is_checked = self
-                .mentions
-                .of(self.mentions.var(length), self.site.point)
-                .next()
-                .is_some();
-            return is_checked.then_some(if wanted == Effort::Glance {
-                wanted
+        let is_worth_it = match self.essa.vars.constant(b) {
+            _ if wanted == Effort::Full => [a, b]
+                .into_iter()
+                .any(|side| self.essa.vars.constant(side).is_none() && self.is_spoken_of(side)),
+            Some(_) => Order::of(cc).is_some() && self.is_related(a),
+            None => self.are_related(a, b),
+        };
+        is_worth_it.then_some(wanted)
+    }
+
+    /// How hard to look for a proof from the checks of other indices.
+    fn by_other_checks(&self, wide: Var) -> Option<Effort> {
+        let (essa, index) = (self.essa, self.unextended(wide));
+        let is_in_loop = || {
+            leaves(essa, &[index]).iter().any(|&leaf| matches!(essa.vars[leaf].def, Def::Param(block, _) if essa.flow.is_header(block)))
+        };
+        let is_below_checked =
+            essa.refinements(index, self.site.point)
+                .any(|copy| match copy.refinement {
+                    Refinement::Compare(cc, other) => {
+                        Order::of(cc).is_some_and(|order| order.ascends)
+                            && self.was_checked(other, self.site.point)
+                    }
+                    _ => false,
+                });
+        // An index as wide as the length is not an address that wraps, and may have been counted up to a checked one.
+        if is_below_checked || (wide == index && is_in_loop()) {
+            Some(Effort::Probe)
+        } else if essa.vars.constant(index).is_some() || self.is_checked_on_all_ways(index) {
+            Some(Effort::LongShot)
+        } else if self.has_checked_part(index, self.site.point, MAX_DEPTH) {
+            Some(if is_in_loop() {
+                Effort::Look
             } else {
                 Effort::LongShot
-            });
-        }
-        match atom {
-            Atom::Compare(cc, a, b) if wanted != Effort::Full => {
-                let is_against_constant = self.essa.vars.constant(b).is_some();
-                let is_worth_it = if is_against_constant {
-                    Order::of(cc).is_some() && self.is_related(a)
-                } else {
-                    self.are_related(a, b)
-                };
-                is_worth_it.then_some(wanted)
-            }
-            _ => Some(wanted),
+            })
+        } else {
+            None
         }
     }
 
@@ -76,43 +102,52 @@ impl Prospects<'_> {
         })
     }
 
-    /// The bound's var, if only checks speak of it and no induction could help: it is newer than the
-    /// index, or may be too small for what is subtracted from it. So is a Wasm memory without hints.
+    /// The bound's var, if only checks speak of it and the index is not made from it. So is the length of
+    /// a Wasm memory without hints.
     fn unrelated_length(&self, distance: Distance) -> Option<Var> {
         let vars = &self.essa.vars;
-        let (length, is_lowered) = match vars[distance.high].def {
-            Def::Binary(BinaryOp::SUB, length, offset) if vars.constant(offset).is_some() => {
-                (length, true)
-            }
-            _ => (distance.high, false),
+        let length = match vars[distance.high].def {
+            Def::Binary(BinaryOp::SUB, length, offset) if vars.constant(offset).is_some() => length,
+            _ => distance.high,
         };
-        if vars[length].def != Def::Opaque || self.mentions.is_in_logic(length) {
-            return None;
-        }
-        let mut tests = self.essa.refinements(length, self.site.point);
-        let may_wrap = is_lowered && !tests.any(|copy| matches!(copy.refinement, Refinement::Compare(_, other) if vars.constant(other).is_some()));
-        let index = leaves(self.essa, &[distance.low]);
-        let is_newer = || {
-            index
-                .iter()
-                .all(|&leaf| vars[leaf].scope.start < vars[length].scope.start)
-        };
-        (!index.contains(&length) && (may_wrap || is_newer())).then_some(length)
+        let is_unrelated = vars[length].def == Def::Opaque
+            && !self.mentions.is_in_logic(length)
+            && !self.is_made_from(distance.low, length);
+        is_unrelated.then_some(length)
     }
 
-    /// Whether a part of the index has been checked, or the whole of it on every way here.
-    fn may_follow_from_checks(&self, index: Var) -> bool {
-        let (essa, index) = (self.essa, self.unextended(index));
+    /// Looks a little way back, breadth first, through operands and arguments.
+    fn is_made_from(&self, var: Var, source: Var) -> bool {
+        let vars = &self.essa.vars;
+        let mut queue: SmallVec<[Var; MAX_SOURCES]> = smallvec![var];
+        for next in 0..MAX_SOURCES {
+            let Some(&var) = queue.get(next) else { break };
+            let args = match vars[var].def {
+                Def::Param(block, start) => {
+                    &vars.args(start)[..self.essa.flow.entries(block).len().min(MAX_ENTRIES)]
+                }
+                _ => &[],
+            };
+            for part in vars[var].def.operands().chain(args.iter().copied()) {
+                if queue.len() < MAX_SOURCES
+                    && vars[part].scope.start >= vars[source].scope.start
+                    && !queue.contains(&part)
+                {
+                    queue.push(part);
+                }
+            }
+        }
+        queue.contains(&source)
+    }
+
+    fn is_checked_on_all_ways(&self, index: Var) -> bool {
+        let essa = self.essa;
         let base = match essa.vars[index].def {
-            Def::Const(_) => return true,
             Def::Binary(BinaryOp::ADD, base, offset) if essa.vars.constant(offset).is_some() => {
                 base
             }
             _ => index,
         };
-        if self.has_checked_part(index, self.site.point, MAX_DEPTH) {
-            return true;
-        }
         let mut joins = essa
             .flow
             .joins(self.site.block)
@@ -183,16 +218,21 @@ impl Prospects<'_> {
         has_way(&left, &right) && has_way(&right, &left)
     }
 
+    /// Whether more than its range may be known of a var that is compared with a constant.
     fn is_related(&self, var: Var) -> bool {
         let leaves = leaves(self.essa, &[var]);
+        let is_given = |leaf: Var| matches!(self.essa.vars[leaf].def, Def::Opaque | Def::Load(_));
         leaves.iter().all(|&leaf| self.is_spoken_of(leaf))
-            && leaves.iter().any(|&leaf| {
-                self.mentions
-                    .of(self.mentions.var(leaf), self.site.point)
-                    .next()
-                    .is_some()
-                    || !matches!(self.essa.vars[leaf].def, Def::Opaque | Def::Load(_))
-            })
+            && leaves
+                .iter()
+                .any(|&leaf| self.is_mentioned(leaf) || !is_given(leaf))
+    }
+
+    fn is_mentioned(&self, var: Var) -> bool {
+        self.mentions
+            .of(self.mentions.var(var), self.site.point)
+            .next()
+            .is_some()
     }
 
     /// Whether anything could bound the var by another.

@@ -299,7 +299,7 @@ impl<'a> Search<'a> {
             || home.is_some_and(|home| self.by_guesses(goal, &peers, home, context, depth))
             || self.by_joins(goal, youngest, context, depth)
             || home.is_some_and(|home| self.on_entry(goal, home, context, depth))
-            || home.is_some_and(|home| self.by_rows_below(goal, home, known, context, depth))
+            || self.by_younger_rows(goal, youngest, known, context, depth)
     }
 
     fn by_rows(
@@ -365,41 +365,41 @@ impl<'a> Search<'a> {
         proved
     }
 
-    /// An induction drops what was tested below the header. Such a test may turn an older term of the
-    /// goal into the loop's own: with `r < len`, `w < len` follows from `w <= r` on every entry.
-    fn by_rows_below(
+    /// Trades an older term for one as young as the youngest, of which more is known. With `i < min(a, b)`,
+    /// `i < b` follows from the cases of the `min`. With `r < len` tested in a loop, which an induction
+    /// would drop, `w < len` follows from `w <= r` on every entry.
+    fn by_younger_rows(
         &mut self,
         goal: &Form,
-        header: Block,
+        youngest: Term,
         known: &RowList,
         context: Context,
         depth: Depth,
     ) -> bool {
-        let flow = &self.meaning.essa.flow;
-        let start = flow.scope(header).start;
-        flow.is_header(header)
-            && known.iter().any(|&row| {
-                let (terms, fact) = (self.meaning.terms(), &self.rows[row].fact);
-                let is_own = |term: Term| terms[term].age.point == start;
-                let brings_own = fact
-                    .terms()
-                    .any(|term| is_own(term) && goal.factor(term) == 0);
-                let older = goal.parts().find(|&(term, factor)| {
-                    terms[term].age.point < start && fact.factor(term).signum() == factor.signum()
-                });
-                let Some((term, _)) =
-                    older.filter(|_| brings_own && self.rows[row].origin.is_some())
-                else {
-                    return false;
-                };
-                let Some(rest) = goal.eliminate(term, fact) else {
-                    return false;
-                };
-                self.attempt(|this| {
-                    this.prove(rest, context, depth)
-                        && this.justify(term, Some(row), context, depth)
-                })
+        let (vars, age) = (&self.meaning.essa.vars, self.meaning.terms()[youngest].age);
+        known.iter().any(|&row| {
+            let (terms, fact) = (self.meaning.terms(), &self.rows[row].fact);
+            let says_more = |term: Term| match terms[term].kind {
+                Kind::Value(var, _) => !matches!(vars[var].def, Def::Opaque | Def::Load(_)),
+                _ => !terms[term].is_wrap,
+            };
+            let is_a_gain = fact
+                .terms()
+                .any(|term| terms[term].age >= age && goal.factor(term) == 0 && says_more(term));
+            let traded = goal.parts().find(|&(term, factor)| {
+                term != youngest && fact.factor(term).signum() == factor.signum()
+            });
+            let Some((term, _)) = traded.filter(|_| is_a_gain && self.rows[row].origin.is_some())
+            else {
+                return false;
+            };
+            let Some(rest) = goal.eliminate(term, fact) else {
+                return false;
+            };
+            self.attempt(|this| {
+                this.prove(rest, context, depth) && this.justify(term, Some(row), context, depth)
             })
+        })
     }
 
     /// Shows what the row needs.
