@@ -11,6 +11,8 @@ pub enum Pass {
     Ranges,
     /// Removes the checks that relations between values decide.
     Relations,
+    /// Removes extensions, by widening their operands or narrowing their users.
+    Widths,
     /// Writes every eSSA copy into the function as a block parameter. Off by default: it is for
     /// looking at, and [`Pass::Tidy`] takes the copies out again.
     Essa,
@@ -20,12 +22,19 @@ pub enum Pass {
 
 impl Pass {
     /// Every pass, in the order in which they run.
-    pub const ALL: &[Pass] = &[Pass::Ranges, Pass::Relations, Pass::Essa, Pass::Tidy];
+    pub const ALL: &[Pass] = &[
+        Pass::Ranges,
+        Pass::Relations,
+        Pass::Widths,
+        Pass::Essa,
+        Pass::Tidy,
+    ];
 
     fn name(self) -> &'static str {
         match self {
             Pass::Ranges => "ranges",
             Pass::Relations => "relations",
+            Pass::Widths => "widths",
             Pass::Essa => "essa",
             Pass::Tidy => "tidy",
         }
@@ -75,15 +84,18 @@ pub enum AuditFailure {
     Relation,
     /// A removed check would have failed, or a rewrite changed a value.
     Rewrite,
+    /// The bits of a widened value.
+    Fill,
 }
 
 impl AuditFailure {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 6] = [
         Self::Hint,
         Self::Range,
         Self::KnownBits,
         Self::Relation,
         Self::Rewrite,
+        Self::Fill,
     ];
 
     /// The code of the trap: `user240` for [`AuditFailure::Hint`], and upwards from there.
@@ -150,7 +162,7 @@ impl Config {
         self
     }
 
-    /// Whether to record a [`Remark`](crate::Remark) on every check. Off by default.
+    /// Whether to record a [`Remark`](crate::Remark) on every check and extension. Off by default.
     #[must_use]
     pub fn remarks(mut self, on: bool) -> Self {
         self.remarks = on;

@@ -25,6 +25,11 @@ impl Hardening {
         (self.is_on, self.surveyed) = (is_on, None);
     }
 
+    /// Has the next question look at the function afresh.
+    pub fn forget(&mut self) {
+        self.surveyed = None;
+    }
+
     /// The runs in which a fact must hold to decide a Spectre guard.
     pub fn trust_for_guards(&self) -> Trust {
         if self.is_on {

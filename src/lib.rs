@@ -28,12 +28,15 @@ mod optimizer;
 mod report;
 mod tidy;
 mod transform;
+mod widths;
 
 pub use config::{AuditFailure, Config, Pass, UnknownPass};
 pub use hints::{Callee, HintError, Hints, LoadHint, Place, ValueHint};
 pub use lowering::lowering_isa;
 pub use optimizer::Optimizer;
 pub use report::{CheckKind, Evidence, Outcome, Remark, Report, Tally};
+pub use report::{Count, ExtensionOutcome, ExtensionRemark};
+pub use widths::Price;
 
 use cranelift_codegen::{CodegenError, CompiledCode, Context, isa::TargetIsa};
 

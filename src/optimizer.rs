@@ -10,6 +10,7 @@ use crate::hints::Markers;
 use crate::lowering::Lowering;
 use crate::tidy::{self, Tidy};
 use crate::transform::Transform;
+use crate::widths::{Graphs, Widths};
 use crate::{AuditFailure, Config, Error, Hints, Pass, Report, midend, report};
 use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CompiledCode, Context, ir::Function, isa::TargetIsa};
@@ -44,6 +45,7 @@ pub struct Optimizer {
     editor: Editor,
     checks: Checks,
     lowering: Lowering,
+    widths: Widths,
 }
 
 /// What was known of a function before the mid-end.
@@ -139,6 +141,7 @@ impl Optimizer {
         );
         self.checks
             .find(&ctx.func, &self.facts.essa.flow, input.markers);
+        self.widths.find(&ctx.func, isa);
         let places = self
             .config
             .audit
@@ -160,6 +163,14 @@ impl Optimizer {
         if self.config.runs(Pass::Ranges) || self.config.runs(Pass::Relations) {
             self.checks.remove(&mut transform);
         }
+        if self.config.runs(Pass::Widths) {
+            let graphs = Graphs {
+                cfg: &ctx.cfg,
+                domtree: &ctx.domtree,
+                incoming: &self.tidy.incoming,
+            };
+            self.widths.plan(&mut transform, graphs);
+        }
 
         let mut report = Report {
             rewrites: self.editor.rewrites(),
@@ -176,6 +187,11 @@ impl Optimizer {
             .remarks
             .then(|| self.remarks(&ctx.func, input))
             .unwrap_or_default();
+        if self.config.remarks {
+            report.extension_remarks =
+                (self.widths).remarks(&ctx.func, &mut self.facts, input.values);
+        }
+        (self.widths).rebuild(&mut ctx.func, &mut self.editor, &self.tidy.incoming);
         match self.config.audit {
             true => input.markers.keep_as_tests(&mut ctx.func),
             false => input.markers.remove(&mut ctx.func),
@@ -184,6 +200,7 @@ impl Optimizer {
         self.clean_up(ctx, isa, flow_changed);
 
         self.checks.count(&ctx.func, &mut report);
+        self.widths.count(&ctx.func, &mut report);
         for (index, mut remark) in remarks {
             remark.outcome = self.checks.all[index].outcome;
             report.remarks.push(remark);

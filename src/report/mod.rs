@@ -1,8 +1,10 @@
 //! What the optimizer did: counts always, remarks on request.
 
+mod extensions;
 mod remarks;
 mod wording;
 
+pub use extensions::{Count, ExtensionOutcome, ExtensionRemark};
 pub(crate) use remarks::remarks;
 pub(crate) use wording::Wording;
 
@@ -170,6 +172,9 @@ pub struct Report {
     pub(crate) steps: u64,
     pub(crate) ran_out_of_fuel: bool,
     pub(crate) remarks: Vec<Remark>,
+    pub(crate) extensions: Count,
+    pub(crate) paid_extensions: Count,
+    pub(crate) extension_remarks: Vec<ExtensionRemark>,
 }
 
 impl Report {
@@ -185,6 +190,16 @@ impl Report {
     /// The count for one kind.
     pub fn tally(&self, kind: CheckKind) -> Tally {
         self.tallies[kind as usize]
+    }
+
+    /// The count of `uextend` and `sextend` to types of up to 64 bits.
+    pub fn extensions(&self) -> Count {
+        self.extensions
+    }
+
+    /// The count of those that are neither free on the target nor directly on a load.
+    pub fn paid_extensions(&self) -> Count {
+        self.paid_extensions
     }
 
     /// The rewrites made, as [`Config::rewrite_limit`](crate::Config::rewrite_limit) counts them.
@@ -208,6 +223,12 @@ impl Report {
     pub fn remarks(&self) -> &[Remark] {
         &self.remarks
     }
+
+    /// A remark on every extension, in the order of the function. Empty unless
+    /// [`Config::remarks`](crate::Config::remarks) is on.
+    pub fn extension_remarks(&self) -> &[ExtensionRemark] {
+        &self.extension_remarks
+    }
 }
 
 impl AddAssign for Report {
@@ -219,6 +240,9 @@ impl AddAssign for Report {
         self.steps += other.steps;
         self.ran_out_of_fuel |= other.ran_out_of_fuel;
         self.remarks.extend(other.remarks);
+        self.extensions += other.extensions;
+        self.paid_extensions += other.paid_extensions;
+        self.extension_remarks.extend(other.extension_remarks);
     }
 }
 
@@ -232,6 +256,14 @@ impl fmt::Display for Report {
             if found > 0 {
                 writeln!(f, "  {kind:<16}{removed:>7} of {found}")?;
             }
+        }
+        let (all, paid) = (self.extensions, self.paid_extensions);
+        if all.before > 0 {
+            writeln!(
+                f,
+                "extensions: {} before, {} after; paid: {} before, {} after",
+                all.before, all.after, paid.before, paid.after
+            )?;
         }
         write!(f, "{} steps of search", self.steps)?;
         if self.ran_out_of_fuel {

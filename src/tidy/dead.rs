@@ -102,7 +102,7 @@ fn is_in_layout(func: &Function, value: Value) -> bool {
         }
 }
 
-fn has_effect(func: &Function, inst: Inst) -> bool {
+pub(crate) fn has_effect(func: &Function, inst: Inst) -> bool {
     let opcode = func.dfg.insts[inst].opcode();
     match func.dfg.insts[inst] {
         InstructionData::Load { flags, .. } => !func.dfg.mem_flags[flags].notrap(),

@@ -11,6 +11,7 @@ use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::traversals::Dfs;
 
 pub(crate) use blocks::unshare_tables;
+pub(crate) use dead::has_effect;
 
 #[derive(Default)]
 pub(crate) struct Tidy {

@@ -41,7 +41,7 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
-    /// Say why each check was removed or kept
+    /// Say why each check and extension was removed or kept
     Explain {
         /// A .clif file
         file: PathBuf,

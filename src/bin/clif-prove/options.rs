@@ -10,7 +10,7 @@ pub struct Options {
     pub target: TargetOptions,
     #[command(flatten)]
     pub pass: PassOptions,
-    /// Print how many checks were removed, on standard error
+    /// Print how many checks and extensions were removed, on standard error
     #[arg(long)]
     pub stats: bool,
 }

@@ -1,7 +1,7 @@
 //! An explanation for programs to read.
 
-use super::{Check, Explanation, Site, Verdict};
-use clif_prove::Outcome;
+use super::{Check, Explanation, Extension, Site, Verdict};
+use clif_prove::{ExtensionOutcome, Outcome, Price};
 use serde_json::{Value, json};
 
 /// Raised when a field of the JSON changes its meaning or goes.
@@ -17,6 +17,11 @@ impl Explanation<'_> {
                 "removed": function.tally.removed,
                 "ran_out_of_fuel": function.ran_out_of_fuel,
                 "checks": Vec::from_iter(function.checks.iter().map(Check::to_json)),
+                "paid_extensions": {
+                    "before": function.paid_extensions.before,
+                    "after": function.paid_extensions.after,
+                },
+                "extensions": Vec::from_iter(function.extensions.iter().map(Extension::to_json)),
             })
         });
         json!({"version": JSON_VERSION, "file": self.file, "functions": Vec::from_iter(functions)})
@@ -25,18 +30,51 @@ impl Explanation<'_> {
 
 impl Check {
     fn to_json(&self) -> Value {
-        let facts = self.facts.iter();
-        let facts =
-            facts.map(|(text, at)| json!({"text": text, "at": at.as_ref().map(Site::to_json)}));
         json!({
             "at": self.site.to_json(),
             "kind": self.kind.to_string(),
             "outcome": self.verdict.id(),
             "removed": self.verdict.is_removed(),
             "condition": self.condition,
-            "facts": Vec::from_iter(facts),
+            "facts": facts_to_json(&self.facts),
         })
     }
+}
+
+impl Extension {
+    fn to_json(&self) -> Value {
+        let remark = &self.remark;
+        let price = |price: Option<Price>| {
+            price.map(|price| json!({"time": price.time, "bytes": price.bytes}))
+        };
+        let outcome = match remark.outcome {
+            ExtensionOutcome::Widened => "widened",
+            ExtensionOutcome::Narrowed => "narrowed",
+            ExtensionOutcome::Dead => "dead",
+            ExtensionOutcome::Free => "free",
+            ExtensionOutcome::Unprofitable => "unprofitable",
+            ExtensionOutcome::Hardened => "hardened",
+            ExtensionOutcome::OverLimit => "over-limit",
+            ExtensionOutcome::NotTried => "not-tried",
+            _ => "other",
+        };
+        json!({
+            "at": self.site.to_json(),
+            "outcome": outcome,
+            "removed": remark.outcome.is_removed(),
+            "left": price(remark.left),
+            "widened": price(remark.widened),
+            "narrowed": price(remark.narrowed),
+            "obstacles": facts_to_json(&self.obstacles),
+        })
+    }
+}
+
+fn facts_to_json(facts: &[(String, Option<Site>)]) -> Value {
+    let facts = facts.iter();
+    facts
+        .map(|(text, at)| json!({"text": text, "at": at.as_ref().map(Site::to_json)}))
+        .collect()
 }
 
 impl Site {

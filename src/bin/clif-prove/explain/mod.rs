@@ -10,11 +10,12 @@ use crate::options::PassOptions;
 use crate::pipeline;
 use crate::source::{Source, Unit};
 use anyhow::Result;
-use clif_prove::{CheckKind, Optimizer, Outcome, Remark, Report, Tally};
+use clif_prove::{CheckKind, Count, Evidence, ExtensionRemark, Optimizer, Outcome, Report, Tally};
 use clif_prove_jit::number_instructions;
 use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc};
 use cranelift_codegen::isa::TargetIsa;
 use std::collections::HashSet;
+use std::fmt::Display;
 
 pub struct Explanation<'a> {
     file: &'a str,
@@ -27,6 +28,8 @@ pub struct Explained<'a> {
     tally: Tally,
     ran_out_of_fuel: bool,
     checks: Vec<Check>,
+    paid_extensions: Count,
+    extensions: Vec<Extension>,
 }
 
 /// An instruction of the input or, without a line, one that the mid-end made.
@@ -42,6 +45,12 @@ struct Check {
     verdict: Verdict,
     condition: String,
     facts: Vec<(String, Option<Site>)>,
+}
+
+struct Extension {
+    site: Site,
+    remark: ExtensionRemark,
+    obstacles: Vec<(String, Option<Site>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -85,14 +94,19 @@ pub fn function<'a>(
         text: Vec::from_iter(source.code(unit.line_of(inst)).split_whitespace()).join(" "),
         srcloc: unit.func.srcloc(inst),
     };
+    let place = |inst, srcloc, what: &dyn Display| {
+        (unit.numbered(srcloc)).map_or_else(|| new_site(&stock, inst, what), site)
+    };
+    let placed = |facts: &[Evidence]| {
+        let place = |fact: &Evidence| (fact.text.clone(), unit.numbered(fact.srcloc).map(site));
+        facts.iter().map(place).collect()
+    };
     let remarked = report.remarks().iter().map(|remark| Check {
-        site: (unit.numbered(remark.srcloc)).map_or_else(|| new_site(&stock, remark), site),
+        site: place(remark.inst, remark.srcloc, &remark.kind),
         kind: remark.kind,
         verdict: Verdict::Pass(remark.outcome),
         condition: remark.condition.clone(),
-        facts: (remark.facts.iter())
-            .map(|fact| (fact.text.clone(), unit.numbered(fact.srcloc).map(site)))
-            .collect(),
+        facts: placed(&remark.facts),
     });
     let vanished = vanished_checks(unit, &stock).map(|(inst, kind, verdict)| Check {
         site: site(inst),
@@ -103,6 +117,13 @@ pub fn function<'a>(
     });
     let mut checks: Vec<_> = remarked.chain(vanished).collect();
     checks.sort_by_key(|check| check.site.line.unwrap_or(usize::MAX));
+    let extensions = report.extension_remarks().iter().map(|remark| Extension {
+        site: place(remark.inst, remark.srcloc, &"extension"),
+        remark: remark.clone(),
+        obstacles: placed(&remark.obstacles),
+    });
+    let mut extensions: Vec<_> = extensions.collect();
+    extensions.sort_by_key(|extension| extension.site.line.unwrap_or(usize::MAX));
 
     let explained = Explained {
         file: &source.name,
@@ -110,17 +131,19 @@ pub fn function<'a>(
         tally: report.checks(),
         ran_out_of_fuel: report.ran_out_of_fuel(),
         checks,
+        paid_extensions: report.paid_extensions(),
+        extensions,
     };
     *total += report;
     Ok(explained)
 }
 
-fn new_site(stock: &Function, remark: &Remark) -> Site {
+fn new_site(stock: &Function, inst: Inst, what: &dyn Display) -> Site {
     Site {
         line: None,
-        text: match stock.dfg.inst_is_valid(remark.inst) {
-            true => stock.dfg.display_inst(remark.inst).to_string(),
-            false => remark.kind.to_string(),
+        text: match stock.dfg.inst_is_valid(inst) {
+            true => stock.dfg.display_inst(inst).to_string(),
+            false => what.to_string(),
         },
         srcloc: SourceLoc::default(),
     }

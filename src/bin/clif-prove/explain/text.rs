@@ -2,9 +2,9 @@
 //!
 //! The text always has colour codes. Whoever prints it takes them out unless it has a terminal.
 
-use super::{Check, Explained, Explanation, Site, Verdict};
+use super::{Check, Explained, Explanation, Extension, Site, Verdict};
 use anstyle::{AnsiColor, Style};
-use clif_prove::Tally;
+use clif_prove::{Count, Tally};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -33,9 +33,15 @@ impl fmt::Display for Explained<'_> {
             f,
             "{BOLD}{name}: removed {removed} of {found} checks{fuel}{BOLD:#}"
         )?;
-        self.checks
-            .iter()
-            .try_for_each(|check| self.quote(check, f))
+        (self.checks.iter()).try_for_each(|check| self.quote(&check.entry(), f))?;
+        if !self.extensions.is_empty() {
+            let Count { before, after, .. } = self.paid_extensions;
+            writeln!(
+                f,
+                "\n{BOLD}{name}: paid extensions: {before} before, {after} after{BOLD:#}"
+            )?;
+        }
+        (self.extensions.iter()).try_for_each(|extension| self.quote(&extension.entry(), f))
     }
 }
 
@@ -45,17 +51,63 @@ struct Quote<'a> {
     labels: Vec<(char, Style, String)>,
 }
 
-impl Explained<'_> {
-    fn quote<'a>(&self, check: &'a Check, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (style, goal, premise) = match check.verdict.is_removed() {
-            true => (REMOVED, "proved", "from"),
-            false => (KEPT, "needs", "known"),
-        };
-        let goal = match &*check.condition {
-            "" => String::new(),
-            condition => format!(" {goal} {condition}"),
-        };
+/// What is said of a check or an extension.
+struct Entry<'a> {
+    site: &'a Site,
+    heading: &'a dyn fmt::Display,
+    is_removed: bool,
+    /// It is written under the instruction.
+    label: String,
+    /// It is written before each fact.
+    premise: &'static str,
+    facts: &'a [(String, Option<Site>)],
+}
 
+impl Check {
+    fn entry(&self) -> Entry<'_> {
+        let (goal, premise) = match self.verdict.is_removed() {
+            true => ("proved", "from "),
+            false => ("needs", "known "),
+        };
+        Entry {
+            site: &self.site,
+            heading: &self.verdict,
+            is_removed: self.verdict.is_removed(),
+            label: match &*self.condition {
+                "" => String::new(),
+                condition => format!(" {goal} {condition}"),
+            },
+            premise,
+            facts: &self.facts,
+        }
+    }
+}
+
+impl Extension {
+    fn entry(&self) -> Entry<'_> {
+        let remark = &self.remark;
+        let prices = [
+            ("left", remark.left),
+            ("widened", remark.widened),
+            ("narrowed", remark.narrowed),
+        ];
+        let prices = prices
+            .into_iter()
+            .filter_map(|(way, price)| Some(format!(" {way}: {}", price?)));
+        Entry {
+            site: &self.site,
+            heading: &remark.outcome,
+            is_removed: remark.outcome.is_removed(),
+            label: Vec::from_iter(prices).join(";"),
+            premise: "",
+            facts: &self.obstacles,
+        }
+    }
+}
+
+impl Explained<'_> {
+    fn quote<'a>(&self, entry: &Entry<'a>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (style, premise) = (if entry.is_removed { REMOVED } else { KEPT }, entry.premise);
         let mut quotes = BTreeMap::new();
         let mut label = |site: &'a Site, label| {
             let Site { line, .. } = site;
@@ -63,23 +115,23 @@ impl Explained<'_> {
             let quote = quotes.entry(line.unwrap_or(usize::MAX));
             quote.or_insert(Quote { site, labels }).labels.push(label);
         };
-        label(&check.site, ('^', style, goal));
+        label(entry.site, ('^', style, entry.label.clone()));
         let mut notes = Vec::new();
-        for (fact, origin) in &check.facts {
+        for (fact, origin) in entry.facts {
             match origin {
-                Some(site) => label(site, ('-', MARGIN, format!(" {premise} {fact}"))),
-                None => notes.push(format!("{premise} {fact}")),
+                Some(site) => label(site, ('-', MARGIN, format!(" {premise}{fact}"))),
+                None => notes.push(format!("{premise}{fact}")),
             }
         }
-        if check.site.line.is_none() {
+        if entry.site.line.is_none() {
             notes.push("Cranelift's mid-end made this instruction".to_owned());
         }
 
-        let line = check.site.line.unwrap_or(self.unit.line);
+        let line = entry.site.line.unwrap_or(self.unit.line);
         let lines = quotes.values().filter_map(|quote| quote.site.line);
         let width = lines.max().unwrap_or(line).to_string().len();
         let margin = |text: &str, mark: &str| format!("{MARGIN}{text:>width$}{mark}{MARGIN:#}");
-        writeln!(f, "\n{style}{}{style:#}", check.verdict)?;
+        writeln!(f, "\n{style}{}{style:#}", entry.heading)?;
         writeln!(f, "{} {}:{line}", margin("", "-->"), self.file)?;
         for Quote { site, labels } in quotes.values() {
             let number = site.line.map(|line| line.to_string()).unwrap_or_default();

@@ -1,0 +1,123 @@
+//! Finds the extensions of a function, and counts them before and after.
+
+use super::fills::Fill;
+use super::narrowing::sink_operand;
+use super::prices::{Price, Tariff};
+use super::values::opcode_of;
+use crate::facts::domain::Width;
+use crate::report::{Count, ExtensionOutcome};
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{Function, Inst, Type, Value};
+
+pub(super) struct Extension {
+    pub inst: Inst,
+    pub fill: Fill,
+    pub result: Value,
+    pub outcome: ExtensionOutcome,
+    pub narrowed: Option<Price>,
+}
+
+impl Extension {
+    /// Whether earlier passes have left it as it was found. One that is replaced has a new result.
+    pub fn is_intact(&self, func: &Function) -> bool {
+        func.layout.inst_block(self.inst).is_some()
+            && Fill::of(func.dfg.insts[self.inst].opcode()) == Some(self.fill)
+            && func.dfg.first_result(self.inst) == self.result
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Extensions {
+    pub all: Vec<Extension>,
+    /// How many of them the mid-end left, and how many of those were paid.
+    pub found: usize,
+    found_paid: usize,
+    /// Instructions from this number on are still to be looked at.
+    next_inst: usize,
+    /// The sum of the distinct widths of which something demands only low bits.
+    sink_widths: u32,
+}
+
+/// What an extension costs, as far as the opcode of its operand tells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Charge {
+    Free,
+    /// Nothing if the backend can merge it into the load, which takes that it be the only use.
+    OnLoad,
+    Paid,
+}
+
+pub(super) fn charge(func: &Function, tariff: &Tariff, inst: Inst, fill: Fill) -> Charge {
+    let operand = func.dfg.inst_args(inst)[0];
+    match opcode_of(func, operand) {
+        Some(opcode) if tariff.gives_free(opcode, func.dfg.value_type(operand), fill) => {
+            Charge::Free
+        }
+        Some(opcode) if opcode.can_load() && !opcode.can_store() && !opcode.is_call() => {
+            Charge::OnLoad
+        }
+        _ => Charge::Paid,
+    }
+}
+
+impl Extensions {
+    pub fn find(&mut self, func: &Function, tariff: &Tariff) {
+        self.all.clear();
+        (self.next_inst, self.sink_widths) = (func.dfg.num_insts(), 0);
+        for block in func.layout.blocks() {
+            for inst in func.layout.block_insts(block) {
+                self.note(func, inst);
+            }
+        }
+        (self.found, self.found_paid) = self.tally(func, tariff);
+    }
+
+    /// Adds those that have been made since the last look.
+    pub fn find_new(&mut self, func: &Function) {
+        let start = std::mem::replace(&mut self.next_inst, func.dfg.num_insts());
+        for inst in (start..self.next_inst).map(Inst::new) {
+            self.note(func, inst);
+        }
+    }
+
+    #[inline]
+    fn note(&mut self, func: &Function, inst: Inst) {
+        let opcode = func.dfg.insts[inst].opcode();
+        if let Some(fill) = Fill::of(opcode) {
+            let result = func.dfg.first_result(inst);
+            if Width::of(func.dfg.value_type(result)).is_some() {
+                self.all.push(Extension {
+                    inst,
+                    fill,
+                    result,
+                    outcome: ExtensionOutcome::NotTried,
+                    narrowed: None,
+                });
+            }
+        } else if let Some(operand) = sink_operand(func, inst, opcode) {
+            self.sink_widths |= Width::of(func.dfg.value_type(operand)).map_or(0, Width::bits);
+        }
+    }
+
+    pub fn has_sink(&self, ty: Type) -> bool {
+        self.sink_widths & ty.bits() != 0
+    }
+
+    /// The counts of all extensions and of the paid ones, once tidying is done.
+    pub fn count(&mut self, func: &Function, tariff: &Tariff) -> [Count; 2] {
+        self.find_new(func);
+        let (all, paid) = self.tally(func, tariff);
+        [(self.found, all), (self.found_paid, paid)].map(|(before, after)| Count {
+            before: before as u64,
+            after: after as u64,
+        })
+    }
+
+    fn tally(&self, func: &Function, tariff: &Tariff) -> (usize, usize) {
+        let present = (self.all.iter()).filter(|each| func.layout.inst_block(each.inst).is_some());
+        present.fold((0, 0), |(all, paid), each| {
+            let is_paid = charge(func, tariff, each.inst, each.fill) == Charge::Paid;
+            (all + 1, paid + usize::from(is_paid))
+        })
+    }
+}

@@ -1,0 +1,223 @@
+//! Width promotion: removes extensions, also across cycles of block parameters.
+//!
+//! A narrow value is seen as the low bits of a wide one, whose upper bits hold a *fill* (Redwine
+//! and Ramsey, "Widening Integer Arithmetic"). An extension goes if its operand can be made wide
+//! with its fill, or its users narrow, for less than it costs.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `fills` | the table of what each operation takes and gives |
+//! | `extensions`, `uses`, `values` | what the function holds |
+//! | `web`, `survey` | all that would have to be wide |
+//! | `solver`, `conditions` | the greatest part of that which can be, by the facts |
+//! | `prices`, `planner`, `narrowing` | whether to widen, to narrow or to leave |
+//! | `rebuilder` | the rewrite |
+//! | `remarks` | the reasons, in words |
+//!
+//! Each step is linear. Loops, uses and facts are computed only if an extension calls for them.
+
+mod conditions;
+mod extensions;
+mod fills;
+mod narrowing;
+mod planner;
+mod prices;
+mod rebuilder;
+mod remarks;
+mod solver;
+mod survey;
+mod uses;
+mod values;
+mod web;
+
+pub use prices::Price;
+
+use crate::edges::Incoming;
+use crate::edit::Editor;
+use crate::report::{ExtensionOutcome, Report};
+use crate::transform::Transform;
+use conditions::Inquiry;
+use cranelift_codegen::dominator_tree::DominatorTree;
+use cranelift_codegen::flowgraph::ControlFlowGraph;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use extensions::{Charge, Extensions, charge};
+use fills::Fill;
+use narrowing::Narrowing;
+use planner::{Plan, Planner};
+use prices::{Frequencies, Tariff};
+use rebuilder::{Rebuilder, Workshop};
+use solver::Solver;
+use std::cmp::Reverse;
+use survey::{Survey, Surveyor};
+use uses::Uses;
+use web::Web;
+
+#[derive(Default)]
+pub(crate) struct Widths {
+    tariff: &'static Tariff,
+    extensions: Extensions,
+    /// The indices of the extensions that may be worth removing.
+    candidates: Vec<usize>,
+    frequencies: Frequencies,
+    uses: Uses,
+    narrowing: Narrowing,
+    survey: Survey,
+    web: Web,
+    solver: Solver,
+    plan: Plan,
+    shop: Workshop,
+}
+
+/// The control flow of the function as the facts read it.
+#[derive(Clone, Copy)]
+pub(crate) struct Graphs<'a> {
+    pub cfg: &'a ControlFlowGraph,
+    pub domtree: &'a DominatorTree,
+    pub incoming: &'a Incoming,
+}
+
+impl Widths {
+    /// Takes note of the extensions that the mid-end has left.
+    pub fn find(&mut self, func: &Function, isa: &dyn TargetIsa) {
+        self.tariff = Tariff::of(isa);
+        self.extensions.find(func, self.tariff);
+        self.narrowing.clear();
+        self.web.clear();
+        self.plan.clear();
+    }
+
+    /// Asks the facts and decides, but changes nothing: an audit and the remarks come first.
+    pub fn plan(&mut self, t: &mut Transform<'_>, graphs: Graphs<'_>) {
+        self.find_candidates(t.func);
+        if self.candidates.is_empty() {
+            return;
+        }
+        self.uses.forget();
+        self.frequencies.compute(t.func, graphs.cfg, graphs.domtree);
+        // Earlier passes may have brought other values to addresses.
+        t.hardening.forget();
+        self.plan_narrowing(t);
+        self.survey(t, graphs.incoming);
+        self.plan_widening(t);
+    }
+
+    fn find_candidates(&mut self, func: &Function) {
+        self.extensions.find_new(func);
+        self.candidates.clear();
+        for (index, each) in self.extensions.all.iter_mut().enumerate() {
+            if !each.is_intact(func) {
+                each.outcome = ExtensionOutcome::Dead;
+            } else if charge(func, self.tariff, each.inst, each.fill) == Charge::Free {
+                each.outcome = ExtensionOutcome::Free;
+            } else {
+                each.outcome = ExtensionOutcome::Unprofitable;
+                self.candidates.push(index);
+            }
+        }
+    }
+
+    /// Narrowing adds no extension, so where it gains it is never dearer than widening.
+    fn plan_narrowing(&mut self, t: &mut Transform<'_>) {
+        let (func, frequencies) = (&*t.func, &self.frequencies);
+        self.candidates.retain(|&index| {
+            let result = self.extensions.all[index].result;
+            if !self.extensions.has_sink(func.dfg.value_type(result)) {
+                return true;
+            }
+            let each = &mut self.extensions.all[index];
+            self.uses.find(func, &t.facts.essa.flow);
+            if self.uses.first(result).is_none() {
+                return false;
+            }
+            let Some(proposal) =
+                (self.narrowing).propose(func, &self.uses, frequencies, self.tariff, each.inst)
+            else {
+                return true;
+            };
+            each.narrowed = Some(proposal.price);
+            if proposal.price >= self.tariff.extension.at(frequencies.of(func, each.inst)) {
+                return true;
+            }
+            each.outcome = ExtensionOutcome::OverLimit;
+            if t.editor.may_rewrite() {
+                each.outcome = ExtensionOutcome::Narrowed;
+                self.narrowing.accept(proposal);
+            }
+            false
+        });
+    }
+
+    /// The extension that runs most chooses the fill of a value that has both kinds.
+    fn survey(&mut self, t: &mut Transform<'_>, incoming: &Incoming) {
+        let (func, all) = (&*t.func, &self.extensions.all);
+        // There are only a few distinct keys, so this is linear.
+        (self.candidates).sort_by_key(|&index| Reverse(self.frequencies.of(func, all[index].inst)));
+        self.survey.clear();
+        let mut surveyor = Surveyor {
+            state: &mut self.survey,
+            web: &mut self.web,
+            uses: &mut self.uses,
+            func,
+            facts: t.facts,
+            incoming,
+            frequencies: &self.frequencies,
+            narrowing: &self.narrowing,
+            tariff: self.tariff,
+        };
+        for &index in &self.candidates {
+            let (inst, own) = (all[index].inst, all[index].fill);
+            let operand = func.dfg.inst_args(inst)[0];
+            let other = surveyor.fill_of(operand).filter(|&fill| {
+                fill != own && fill != Fill::Anything && {
+                    let trust = t.hardening.trust_for(func, all[index].result);
+                    let facts = &mut *surveyor.facts;
+                    Inquiry { func, facts, trust }.is_nonnegative(inst)
+                }
+            });
+            surveyor.add_extension(index, inst, other.unwrap_or(own));
+        }
+        surveyor.finish();
+    }
+
+    fn plan_widening(&mut self, t: &mut Transform<'_>) {
+        let func = &*t.func;
+        self.solver
+            .solve(&mut self.web, self.tariff, |web, node, inst, row| {
+                let trust = t.hardening.trust_for(func, web.nodes[node].value);
+                let facts = &mut *t.facts;
+                Inquiry { func, facts, trust }.allows(web, node, inst, row)
+            });
+        let planner = Planner {
+            func,
+            web: &self.web,
+            solver: &self.solver,
+            tariff: self.tariff,
+        };
+        planner.plan(&mut self.plan, || t.editor.may_rewrite());
+    }
+
+    /// Carries out the plan. No instruction or edge may have been removed since it was made.
+    pub fn rebuild(&mut self, func: &mut Function, editor: &mut Editor, incoming: &Incoming) {
+        self.narrowing.rebuild(func, editor);
+        let mut rebuilder = Rebuilder {
+            shop: &mut self.shop,
+            func,
+            editor,
+            web: &self.web,
+            plan: &self.plan,
+            incoming,
+        };
+        rebuilder.rebuild();
+    }
+
+    /// Counts the extensions, once tidying has removed those that became dead.
+    pub fn count(&mut self, func: &Function, report: &mut Report) {
+        [report.extensions, report.paid_extensions] = self.extensions.count(func, self.tariff);
+        for remark in &mut report.extension_remarks {
+            if !remark.outcome.is_removed() && func.layout.inst_block(remark.inst).is_none() {
+                remark.outcome = ExtensionOutcome::Dead;
+            }
+        }
+    }
+}
