@@ -191,6 +191,10 @@ impl Search<'_> {
     }
 
     fn bounded_by_rows(&mut self, term: Term, mut bounds: Interval, point: Point) -> Interval {
+        // Only a test for overflow speaks of a wrap term alone.
+        if self.meaning.terms()[term].is_wrap && !self.mentions.has_overflow_tests {
+            return bounds;
+        }
         let mut known = RowList::new();
         self.add_known(term, point, MAX_BOUNDING_CONDITIONS, false, &mut known);
         for row in known.into_iter().map(|row| &self.rows[row]) {

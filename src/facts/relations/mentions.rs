@@ -26,6 +26,7 @@ pub(super) struct Mentions {
     conditions: Scoped<Subject, ConditionId>,
     /// The vars that the program's own logic compares, anywhere.
     in_logic: EntitySet<Var>,
+    pub has_overflow_tests: bool,
     /// Subjects are numbered: the places, the vars, the blocks.
     first_var: usize,
     first_block: usize,
@@ -34,6 +35,7 @@ pub(super) struct Mentions {
 impl Mentions {
     pub fn compute(&mut self, essa: &Essa) {
         self.in_logic.clear();
+        self.has_overflow_tests = false;
         self.first_var = essa.loads.places.len();
         self.first_block = self.first_var + essa.vars.len();
         self.conditions.reset(self.first_block);
@@ -43,6 +45,7 @@ impl Mentions {
                 (Atom::Compare(_, a, b), _) | (_, Some((_, a, b))) => leaves(essa, &[a, b]),
                 _ => continue,
             };
+            self.has_overflow_tests |= !matches!(condition.atom, Atom::Compare(..));
             // All checks speak of a place that only grows, so it lists only the other conditions.
             let is_notable = condition.source == Source::Logic
                 || leaves

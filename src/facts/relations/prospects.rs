@@ -2,7 +2,7 @@
 //! Most real checks cannot be proved, and failed searches cost the most. Refusing is always sound.
 
 use super::mentions::{Mentions, leaves};
-use crate::essa::{Atom, Def, Distance, Essa, Point, Refinement, Site, Source, Var};
+use crate::essa::{Atom, Copy, Def, Distance, Essa, Point, Refinement, Site, Source, Var};
 use crate::facts::Effort;
 use crate::facts::domain::{BinaryOp, Order, UnaryOp};
 use smallvec::{SmallVec, smallvec};
@@ -46,7 +46,12 @@ impl Prospects<'_> {
                     self.by_other_checks(distance.low)
                         .or_else(|| is_near_a_check().then_some(Effort::LongShot))
                 };
-                return self.is_mentioned(length).then(effort)?.map(at_most);
+                // Unless the length has a minimum, `length - 4` may wrap, and a check against it says nothing.
+                let mut tests = self.essa.refinements(length, self.site.point);
+                let has_minimum = |copy: &Copy| matches!(copy.refinement, Refinement::Compare(_, other) if self.essa.vars.constant(other).is_some());
+                let is_usable = self.is_mentioned(length)
+                    && (length == distance.high || tests.any(has_minimum));
+                return is_usable.then(effort)?.map(at_most);
             }
         }
         let is_worth_it = match self.essa.vars.constant(b) {
