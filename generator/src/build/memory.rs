@@ -415,8 +415,8 @@ impl Builder<'_, '_> {
                 0 => this.code.ins().band(wide, limit),
                 1 => this.code.ins().umin(wide, limit),
                 _ => {
-                    let fits = this.boolean(claim);
-                    this.code.ins().select(fits, wide, limit)
+                    let (fits, zero) = (this.boolean(claim), this.constant(I64, 0));
+                    this.code.ins().select(fits, wide, zero)
                 }
             };
             let address = this.code.ins().iadd(this.memory.base, clamped);
