@@ -66,8 +66,8 @@ fn show(source: &str, input: Arrays) -> Result<()> {
     };
     let checks = proved.report.checks();
     println!(
-        "{}: removed {} of {} checks. It {ending} either way, in {:.0?} without the pass and \
-         {:.0?} with it.\n",
+        "{}: removed {} of {} checks. It {ending} either way, in {:.1?} without the pass and \
+         {:.1?} with it.\n",
         program.name, checks.removed, checks.found, before.time, after.time
     );
     Ok(())
