@@ -1,0 +1,238 @@
+//! Functions that are large in one way each. All have checks that go and checks that stay.
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::IntCC::{
+    self, UnsignedLessThan as Below, UnsignedLessThanOrEqual as AtMost,
+};
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{
+    AbiParam, Block, BlockArg, Function, InstBuilder, JumpTableData, MemFlagsData, TrapCode, Value,
+};
+
+/// The stack on which every shape must be optimized.
+pub const STACK_BYTES: usize = 256 * 1024;
+
+pub struct Shape {
+    pub name: &'static str,
+    /// The smaller of the two sizes that are measured.
+    pub size: u32,
+    /// Gives the value to return.
+    build: fn(&mut Builder<'_>, u32) -> Value,
+}
+
+pub const SHAPES: &[Shape] = &[
+    Shape::new("checks in one block", 6000, checks_in_one_block),
+    Shape::new("chain of branches", 6000, chain_of_branches),
+    Shape::new("chain of joins", 6000, chain_of_joins),
+    Shape::new("chain of selects", 6000, chain_of_selects),
+    Shape::new("loops in sequence", 6000, loops_in_sequence),
+    Shape::new("parameters of one block", 6000, parameters),
+    Shape::new("br_table targets", 6000, table_targets),
+    Shape::new("back edges of one loop", 6000, back_edges),
+    Shape::new("nested loops", 100, nested_loops),
+];
+
+impl Shape {
+    const fn new(name: &'static str, size: u32, build: fn(&mut Builder<'_>, u32) -> Value) -> Self {
+        Self { name, size, build }
+    }
+
+    pub fn function(&self, size: u32) -> Function {
+        let mut func = Function::new();
+        func.signature.params = vec![AbiParam::new(I64); 3];
+        func.signature.returns = vec![AbiParam::new(I64)];
+        let entry = func.dfg.make_block();
+        let [pointer, index, length] = [I64; 3].map(|ty| func.dfg.append_block_param(entry, ty));
+        let mut builder = Builder {
+            at: FuncCursor::new(&mut func),
+            pointer,
+            index,
+            length,
+        };
+        builder.at.insert_block(entry);
+        let result = (self.build)(&mut builder, size);
+        builder.at.ins().return_(&[result]);
+        func
+    }
+}
+
+struct Builder<'a> {
+    at: FuncCursor<'a>,
+    pointer: Value,
+    index: Value,
+    length: Value,
+}
+
+impl Builder<'_> {
+    fn block(&mut self) -> Block {
+        self.at.func.dfg.make_block()
+    }
+
+    /// Ends the block with a jump, and goes on in its target. Gives the parameter that takes `arg`.
+    fn enter(&mut self, block: Block, arg: Value) -> Value {
+        self.at.ins().jump(block, &[arg.into()]);
+        self.at.insert_block(block);
+        self.at.func.dfg.append_block_param(block, I64)
+    }
+
+    /// Ends the block with a jump to the next trip, and goes on in the loop's exit.
+    fn repeat(&mut self, head: Block, counter: Value, exit: Block) {
+        let next = self.plus(counter, 1);
+        self.at.ins().jump(head, &[next.into()]);
+        self.at.insert_block(exit);
+    }
+
+    fn plus(&mut self, value: Value, number: u32) -> Value {
+        let number = self.at.ins().iconst(I64, i64::from(number));
+        self.at.ins().iadd(value, number)
+    }
+
+    fn load(&mut self, field: u32) -> Value {
+        let offset = field.cast_signed() * 8;
+        self.at
+            .ins()
+            .load(I64, MemFlagsData::new(), self.pointer, offset)
+    }
+
+    fn check(&mut self, cc: IntCC, index: Value, length: Value) {
+        let passes = self.at.ins().icmp(cc, index, length);
+        self.at.ins().trapz(passes, TrapCode::HEAP_OUT_OF_BOUNDS);
+    }
+
+    /// Goes on in a new block if `index < length`.
+    fn branch(&mut self, index: Value, length: Value, otherwise: Block, args: &[BlockArg]) {
+        let (passes, next) = (self.at.ins().icmp(Below, index, length), self.block());
+        self.at.ins().brif(passes, next, &[], otherwise, args);
+        self.at.insert_block(next);
+    }
+
+    /// Two checks, of which the first implies the second.
+    fn access(&mut self, index: Value) {
+        self.check(Below, index, self.length);
+        let next = self.plus(index, 1);
+        self.check(AtMost, next, self.length);
+    }
+}
+
+fn checks_in_one_block(b: &mut Builder<'_>, size: u32) -> Value {
+    (0..size / 2).fold(b.index, |index, field| {
+        let step = b.load(field);
+        let index = b.at.ins().iadd(index, step);
+        b.access(index);
+        index
+    })
+}
+
+fn chain_of_branches(b: &mut Builder<'_>, size: u32) -> Value {
+    let exit = b.block();
+    let lowest = (0..size).fold(b.length, |bound, field| {
+        let lower = b.load(field);
+        b.branch(lower, bound, exit, &[lower.into()]);
+        b.check(AtMost, lower, if field % 2 == 0 { bound } else { b.index });
+        lower
+    });
+    b.enter(exit, lowest)
+}
+
+fn chain_of_joins(b: &mut Builder<'_>, size: u32) -> Value {
+    (0..size).fold(b.index, |index, field| {
+        let (join, other) = (b.block(), b.load(field));
+        b.branch(other, index, join, &[index.into()]);
+        let lesser = b.enter(join, other);
+        b.access(lesser);
+        lesser
+    })
+}
+
+fn chain_of_selects(b: &mut Builder<'_>, size: u32) -> Value {
+    (0..size).fold(b.index, |index, field| {
+        let other = b.load(field);
+        let fits = b.at.ins().icmp(Below, other, b.length);
+        let chosen = b.at.ins().select(fits, other, index);
+        b.access(chosen);
+        chosen
+    })
+}
+
+/// Each loop starts where the one before it ended.
+fn loops_in_sequence(b: &mut Builder<'_>, size: u32) -> Value {
+    (0..size).fold(b.index, |first, field| {
+        let (head, exit, end) = (b.block(), b.block(), b.load(field));
+        b.check(AtMost, end, b.length);
+        let counter = b.enter(head, first);
+        b.branch(counter, end, exit, &[]);
+        b.check(Below, counter, b.length);
+        b.repeat(head, counter, exit);
+        counter
+    })
+}
+
+/// Each parameter is passed the one before it, so that all depend on each other.
+fn parameters(b: &mut Builder<'_>, size: u32) -> Value {
+    let (head, exit, zero) = (b.block(), b.block(), b.at.ins().iconst(I64, 0));
+    b.at.ins().jump(head, &vec![zero.into(); size as usize]);
+    b.at.insert_block(head);
+    let mut params = Vec::from_iter((0..size).map(|_| b.at.func.dfg.append_block_param(head, I64)));
+    params.iter().for_each(|&param| b.access(param));
+    params.rotate_right(1);
+    b.branch(params[0], b.index, exit, &[]);
+    params[0] = b.plus(params[0], 1);
+    let args = Vec::from_iter(params.iter().map(|&param| param.into()));
+    b.at.ins().jump(head, &args);
+    b.at.insert_block(exit);
+    params[1]
+}
+
+fn table_targets(b: &mut Builder<'_>, size: u32) -> Value {
+    let (join, default) = (b.block(), b.block());
+    let targets = Vec::from_iter((0..size).map(|_| b.block()));
+    let dfg = &mut b.at.func.dfg;
+    let calls = Vec::from_iter(targets.iter().map(|&target| dfg.block_call(target, &[])));
+    let table = JumpTableData::new(dfg.block_call(default, &[]), &calls);
+    let (table, index) = (
+        dfg.jump_tables.push(table),
+        b.at.ins().ireduce(I32, b.index),
+    );
+    b.at.ins().br_table(index, table);
+    for (target, field) in targets.into_iter().zip(0..) {
+        b.at.insert_block(target);
+        let (limit, result) = (b.at.ins().iconst(I32, i64::from(field)), b.load(field));
+        b.check(AtMost, index, limit);
+        b.check(Below, result, b.length);
+        b.at.ins().jump(join, &[result.into()]);
+    }
+    b.at.insert_block(default);
+    let result = b.enter(join, b.length);
+    b.access(result);
+    result
+}
+
+/// An interpreter's loop, in which each case goes back to the top.
+fn back_edges(b: &mut Builder<'_>, size: u32) -> Value {
+    let (head, zero) = (b.block(), b.at.ins().iconst(I64, 0));
+    let position = b.enter(head, zero);
+    b.access(position);
+    for field in 0..size {
+        let (limit, next) = (b.load(field), b.plus(position, field % 4 + 1));
+        b.check(AtMost, position, b.length);
+        b.check(Below, limit, next);
+        b.branch(limit, b.index, head, &[next.into()]);
+    }
+    position
+}
+
+/// Each loop starts from the counter of the one around it.
+fn nested_loops(b: &mut Builder<'_>, depth: u32) -> Value {
+    let (mut counter, mut open) = (b.at.ins().iconst(I64, 0), Vec::new());
+    for _ in 0..depth {
+        let (head, exit) = (b.block(), b.block());
+        counter = b.enter(head, counter);
+        b.branch(counter, b.index, exit, &[]);
+        b.access(counter);
+        open.push((head, counter, exit));
+    }
+    for (head, counter, exit) in open.into_iter().rev() {
+        b.repeat(head, counter, exit);
+    }
+    b.index
+}

@@ -1,0 +1,107 @@
+//! An audit lets a true hint pass, and traps on a false one whether or not anything rests on it.
+
+use crate::support::{Case, LEVELS, cases, run, x64};
+use clif_prove::{AuditFailure, Config};
+use clif_prove_jit::Outcome;
+
+/// `%subject` reads a cell that holds the first argument, and then the second.
+const PROGRAM: &str = r#"
+function %caller(i64, i64) -> i64 {
+    ss0 = explicit_slot 16
+    fn0 = %subject(i64, i64, i64) -> i64
+block0(v0: i64, v1: i64):
+    v2 = stack_addr.i64 ss0
+    store notrap v2, v2
+    store notrap v0, v2+8
+    v3 = call fn0(v2, v0, v1)
+    return v3
+}
+
+function %write(i64, i64) -> i64 {
+block0(v0: i64, v1: i64):
+    store notrap v1, v0+8
+    return v1
+}
+
+function %subject(i64, i64, i64) -> i64 {
+    region0 = 7 "cell"
+    fn0 = %write(i64, i64) -> i64
+block0(v0: i64, v1: i64, v2: i64):
+    v3 = load.i64 notrap region0 v0+8
+    v4 = call fn0(v0, v2)
+    v5 = load.i64 notrap region0 v0+8
+    v6 = load.i64 notrap v0
+    v7 = uload8.i64 notrap v6+8
+    v8 = bxor v3, v5
+    v9 = iadd v8, v7
+    return v9
+}
+"#;
+
+/// The audited program must pass the first calls, and blame the hint in the others.
+fn audit(hint: &str, true_in: &[[i64; 2]], false_in: &[[i64; 2]]) {
+    let program = cases(&format!("{PROGRAM}; hint: {hint}\n"));
+    let expected = run(
+        program.iter().map(|case| case.func.clone()).collect(),
+        true_in,
+    );
+    for isa in LEVELS.map(x64) {
+        let audited = |case: &Case| case.optimize(Config::default().audit(true), &*isa).0;
+        let audited = Vec::from_iter(program.iter().map(audited));
+        for (outcome, expected) in run(audited.clone(), true_in).iter().zip(&expected) {
+            assert!(outcome.same_result(expected), "`{hint}` {outcome}");
+        }
+        for (outcome, args) in run(audited, false_in).iter().zip(false_in) {
+            let Outcome::Trapped(trap) = outcome else {
+                panic!("`{hint}` with {args:?} {outcome}");
+            };
+            assert_eq!(
+                AuditFailure::from_trap_code(trap.code),
+                Some(AuditFailure::Hint)
+            );
+        }
+    }
+}
+
+#[test]
+fn hints_on_values() {
+    audit(
+        "value v1 unsigned 3..=9",
+        &[[3, 0], [9, 0]],
+        &[[2, 0], [10, 0], [-1, 0]],
+    );
+    audit(
+        "value v1 signed -3..=9",
+        &[[-3, 0], [9, 0]],
+        &[[-4, 0], [10, 0]],
+    );
+    audit("value v8 nonzero", &[[1, 2], [-1, 0]], &[[5, 5]]);
+}
+
+#[test]
+fn hints_on_callees() {
+    audit("callee fn0 result 0 unsigned 0..=9", &[[77, 9]], &[[0, 10]]);
+    audit("callee fn0 writes_nothing", &[[4, 4]], &[[4, 5]]);
+}
+
+#[test]
+fn hints_on_the_range_of_loads() {
+    for place in ["param 0", "region 7"] {
+        let hint = format!("loads i64 {place} offset 8 signed -1..=9");
+        audit(&hint, &[[-1, 9]], &[[-2, 0], [0, 10]]);
+    }
+    audit(
+        "loads i8 param 0 deref 0 offset 8 nonzero",
+        &[[0, 1]],
+        &[[1, 256]],
+    );
+}
+
+#[test]
+fn hints_on_how_loads_change() {
+    for place in ["param 0", "region 7"] {
+        let hint = |change| format!("loads i64 {place} offset 8 {change}");
+        audit(&hint("only_grows"), &[[4, 4], [4, -1]], &[[4, 3], [-1, 4]]);
+        audit(&hint("stable"), &[[4, 4]], &[[4, 3], [4, 5]]);
+    }
+}

@@ -1,0 +1,9 @@
+//! The library as an embedder meets it. One binary, since each costs a link of Cranelift.
+
+mod audit;
+mod limits;
+mod metadata;
+mod oddities;
+mod repeatability;
+mod settings;
+mod support;

@@ -1,0 +1,109 @@
+//! Functions to test with, and ways to optimize and run them.
+
+use clif_prove::{Config, Hints, Optimizer, Report};
+use clif_prove_jit::{Outcome, Program, host_isa};
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::{Function, Inst, Opcode};
+use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::settings::{self, Configurable, Flags};
+use cranelift_codegen::{Context, verify_function};
+use std::sync::LazyLock;
+use walkdir::WalkDir;
+
+pub const LEVELS: [&str; 2] = ["none", "speed"];
+
+/// A function with its hints.
+#[derive(Clone)]
+pub struct Case {
+    pub func: Function,
+    pub hints: Hints,
+}
+
+/// Every function of the filetests.
+pub static FILETESTS: LazyLock<Vec<Case>> = LazyLock::new(|| {
+    let entries = WalkDir::new("tests/filetests").sort_by_file_name();
+    let paths = entries.into_iter().map(|entry| entry.unwrap().into_path());
+    let files = paths.filter(|path| path.extension().is_some_and(|ext| ext == "clif"));
+    let texts = files.map(|path| std::fs::read_to_string(path).unwrap());
+    let all = Vec::from_iter(texts.flat_map(|text| cases(&text)));
+    assert!(all.len() > 400, "only {} functions were found", all.len());
+    all
+});
+
+pub fn cases(text: &str) -> Vec<Case> {
+    // The reader keeps comments only in a file that has a `test` line.
+    let text = format!("test verifier\n{text}");
+    let file = cranelift_reader::parse_test(&text, Default::default()).unwrap();
+    let case = |(func, details): (Function, cranelift_reader::Details<'_>)| {
+        let mut hints = Hints::new();
+        for comment in details.comments {
+            hints.add_comment(comment.text, &func).unwrap();
+        }
+        Case { func, hints }
+    };
+    file.functions.into_iter().map(case).collect()
+}
+
+pub fn case(text: &str) -> Case {
+    cases(text).remove(0)
+}
+
+fn flags(opt_level: &str) -> Flags {
+    let mut flags = settings::builder();
+    flags.set("opt_level", opt_level).unwrap();
+    flags.enable("preserve_frame_pointers").unwrap();
+    Flags::new(flags)
+}
+
+pub fn target(triple: &str, opt_level: &str) -> OwnedTargetIsa {
+    let builder = isa::lookup_by_name(triple).unwrap();
+    builder.finish(flags(opt_level)).unwrap()
+}
+
+pub fn x64(opt_level: &str) -> OwnedTargetIsa {
+    target("x86_64", opt_level)
+}
+
+impl Case {
+    /// The output, which must verify, and the report.
+    pub fn optimize_with(
+        &self,
+        optimizer: &mut Optimizer,
+        isa: &dyn TargetIsa,
+    ) -> (Function, Report) {
+        let mut ctx = Context::for_function(self.func.clone());
+        let report = optimizer.optimize(&mut ctx, isa, &self.hints);
+        let report = report.unwrap_or_else(|error| panic!("{error:?} in {}", self.func));
+        verify_function(&ctx.func, isa).unwrap();
+        (ctx.func, report)
+    }
+
+    pub fn optimize(&self, config: Config, isa: &dyn TargetIsa) -> (Function, Report) {
+        self.optimize_with(&mut Optimizer::new(config), isa)
+    }
+}
+
+pub fn insts(func: &Function) -> impl Iterator<Item = Inst> {
+    let blocks = func.layout.blocks();
+    blocks.flat_map(|block| func.layout.block_insts(block))
+}
+
+pub fn find_all(func: &Function, opcode: Opcode) -> Vec<Inst> {
+    Vec::from_iter(insts(func).filter(|&inst| func.dfg.insts[inst].opcode() == opcode))
+}
+
+/// The one instruction with this opcode.
+pub fn find(func: &Function, opcode: Opcode) -> Inst {
+    match find_all(func, opcode)[..] {
+        [inst] => inst,
+        _ => panic!("not exactly one {opcode} in {func}"),
+    }
+}
+
+/// Calls the first of the functions, whose parameters are `i64`, with each list of arguments.
+pub fn run<const N: usize>(functions: Vec<Function>, calls: &[[i64; N]]) -> Vec<Outcome> {
+    let program = Program::compile(host_isa(&flags("none")).unwrap(), functions).unwrap();
+    // SAFETY: the functions of these tests write only to their stack slots.
+    let call = |args: &[i64; N]| unsafe { program.call(0, &args.map(DataValue::I64)) };
+    calls.iter().map(call).collect()
+}
