@@ -27,6 +27,8 @@ pub(super) struct Mentions {
     /// The vars that the program's own logic compares, anywhere.
     in_logic: EntitySet<Var>,
     pub has_overflow_tests: bool,
+    /// How many of the conditions are checks.
+    pub checks: usize,
     /// Subjects are numbered: the places, the vars, the blocks.
     first_var: usize,
     first_block: usize,
@@ -35,7 +37,7 @@ pub(super) struct Mentions {
 impl Mentions {
     pub fn compute(&mut self, essa: &Essa) {
         self.in_logic.clear();
-        self.has_overflow_tests = false;
+        (self.has_overflow_tests, self.checks) = (false, 0);
         self.first_var = essa.loads.places.len();
         self.first_block = self.first_var + essa.vars.len();
         self.conditions.reset(self.first_block);
@@ -46,6 +48,7 @@ impl Mentions {
                 _ => continue,
             };
             self.has_overflow_tests |= !matches!(condition.atom, Atom::Compare(..));
+            self.checks += usize::from(condition.source == Source::Check);
             // All checks speak of a place that only grows, so it lists only the other conditions.
             let is_notable = condition.source == Source::Logic
                 || leaves

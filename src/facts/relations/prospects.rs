@@ -7,11 +7,13 @@ use crate::facts::Effort;
 use crate::facts::domain::{BinaryOp, Order, UnaryOp};
 use smallvec::{SmallVec, smallvec};
 
+/// With no more checks than this, a function can afford to fail on them all.
+const FEW_CHECKS: usize = 6;
 /// How many conditions on one subject, joins above a check, and levels of an index are looked at.
 const MAX_SCANNED: usize = 6;
 const MAX_JOINS: usize = 2;
 const MAX_DEPTH: u8 = 3;
-const MAX_ENTRIES: usize = 4;
+const MAX_ENTRIES: usize = 8;
 const MAX_SOURCES: usize = 24;
 
 pub(super) struct Prospects<'a> {
@@ -26,7 +28,11 @@ impl Prospects<'_> {
         let Atom::Compare(cc, a, b) = atom else {
             return Some(wanted);
         };
-        if let Some(distance) = self.essa.distance(atom) {
+        if let Some(distance) = self
+            .essa
+            .distance(atom)
+            .filter(|_| self.mentions.checks > FEW_CHECKS)
+        {
             let at_most = |effort| {
                 if wanted == Effort::Glance {
                     wanted
@@ -61,7 +67,8 @@ impl Prospects<'_> {
             Some(_) => Order::of(cc).is_some() && self.is_related(a),
             None => self.are_related(a, b),
         };
-        is_worth_it.then_some(wanted)
+        let is_joined = |side| self.on_all_ways(self.unextended(side), |_| true);
+        (is_worth_it || is_joined(a) || is_joined(b)).then_some(wanted)
     }
 
     /// How hard to look for a proof from the checks of other indices.
@@ -107,7 +114,7 @@ impl Prospects<'_> {
         })
     }
 
-    /// The bound's var, if only checks speak of it and the index is not made from it. So is the length of
+    /// The bound's var, if it is no parameter, only checks speak of it, and the index is not made from it. So is the length of
     /// a Wasm memory without hints.
     fn unrelated_length(&self, distance: Distance) -> Option<Var> {
         let vars = &self.essa.vars;
@@ -115,7 +122,12 @@ impl Prospects<'_> {
             Def::Binary(BinaryOp::SUB, length, offset) if vars.constant(offset).is_some() => length,
             _ => distance.high,
         };
+        let is_parameter =
+            self.essa.flow.order().first().is_some_and(|&entry| {
+                vars[length].scope.start == self.essa.flow.scope(entry).start
+            });
         let is_unrelated = vars[length].def == Def::Opaque
+            && !is_parameter
             && !self.mentions.is_in_logic(length)
             && !self.is_made_from(distance.low, length);
         is_unrelated.then_some(length)
@@ -153,26 +165,38 @@ impl Prospects<'_> {
             }
             _ => index,
         };
-        let mut joins = essa
-            .flow
-            .joins(self.site.block)
-            .take(MAX_JOINS)
-            .take_while(|&join| essa.flow.scope(join).start > essa.vars[base].scope.start);
-        let on_all_ways = joins.any(|join| {
-            let (entries, above) = (
-                essa.flow.entries(join),
-                essa.copies.newest(base, essa.flow.scope(join).start),
-            );
-            entries.len() <= MAX_ENTRIES
-                && entries.iter().all(|entry| {
-                    essa.copies.newest(base, entry.point) != above
-                        && self.checks_on(base, entry.point).next().is_some()
-                })
-        });
+        let on_all_ways =
+            self.on_all_ways(base, |point| self.checks_on(base, point).next().is_some());
         on_all_ways
             || matches!(essa.vars[index].def, Def::Param(block, start) if essa.flow.entries(block).len() <= MAX_ENTRIES && {
                 let mut args = essa.flow.entries(block).iter().zip(essa.vars.args(start));
                 args.all(|(entry, &arg)| self.was_checked(arg, entry.point))
+            })
+    }
+
+    /// Whether every edge of a near join brings a new copy of the var, and passes the test.
+    fn on_all_ways(&self, var: Var, test: impl Fn(Point) -> bool) -> bool {
+        let Essa {
+            flow, vars, copies, ..
+        } = self.essa;
+        let joins = flow
+            .joins(self.site.block)
+            .take(if vars.constant(var).is_some() {
+                0
+            } else {
+                MAX_JOINS
+            });
+        joins
+            .take_while(|&join| flow.scope(join).start > vars[var].scope.start)
+            .any(|join| {
+                let (entries, above) = (
+                    flow.entries(join),
+                    copies.newest(var, flow.scope(join).start),
+                );
+                entries.len() <= MAX_ENTRIES
+                    && entries
+                        .iter()
+                        .all(|entry| copies.newest(var, entry.point) != above && test(entry.point))
             })
     }
 
