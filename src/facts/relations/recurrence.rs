@@ -7,6 +7,8 @@ use cranelift_codegen::ir::Block;
 
 /// How many vars are looked at on the ways round a loop.
 const MAX_VISITS: u32 = 24;
+/// A header with more edges is not looked at: a step of the search may ask, and must cost little.
+const MAX_ENTRIES: usize = 64;
 /// An added value counts as a step if its range is no wider.
 const MAX_STEP_SPREAD: i128 = 1 << 16;
 
@@ -32,7 +34,7 @@ impl Meaning<'_> {
         let Def::Param(header, start) = essa.vars[param].def else {
             return None;
         };
-        if !essa.flow.is_header(header) {
+        if !essa.flow.is_header(header) || essa.flow.entries(header).len() > MAX_ENTRIES {
             return None;
         }
         let args = essa.flow.entries(header).iter().zip(essa.vars.args(start));
