@@ -316,9 +316,19 @@ impl Rule {
         self.subterms(root).into_iter().filter_map(number).collect()
     }
 
-    /// The numbers that the pattern spells out.
+    /// The number, if every width reads it alike when it is sign-extended. ISLE can match those.
+    pub(crate) fn small_literal(&self, id: ExprId) -> Option<i8> {
+        match self[id] {
+            Expr::Number(_, Number::Literal(number)) => number.try_into().ok(),
+            _ => None,
+        }
+    }
+
+    /// The other numbers that the pattern spells out, such as `MININT`.
     pub(crate) fn matched_numbers(&self) -> Vec<(TermId, ExprId)> {
-        self.numbers(self.pattern)
+        let mut numbers = self.numbers(self.pattern);
+        numbers.retain(|&(_, expr)| self.small_literal(expr).is_none());
+        numbers
     }
 
     /// The target's constants.

@@ -3,7 +3,7 @@
 //! Numbers are computed by the `imm64_…` helpers of its prelude. Where one of those means
 //! something else than our operator, as for a shift by the width or more, the rule does not fire.
 
-use super::{independently_typed, join, small_literal, value_name};
+use super::{independently_typed, join, value_name};
 use crate::{
     Comparison, Rule, RuleSet,
     op::{Op, Signature},
@@ -101,7 +101,7 @@ fn pattern(rule: &Rule, shape: &Shape) -> String {
                     format!("(and {} (value_type {ty}))", value_name(rule, id))
                 }
                 TermKind::Value(_) => value_name(rule, id),
-                TermKind::Number(expr) if let Some(number) = small_literal(rule, expr) => {
+                TermKind::Number(expr) if let Some(number) = rule.small_literal(expr) => {
                     format!("(iconst_s {ty} {number})")
                 }
                 _ => format!("(iconst {ty} k{})", id.0),
@@ -187,7 +187,7 @@ fn number_conditions(rule: &Rule) -> Vec<String> {
     for id in rule.pattern_terms() {
         let expected = match rule[id].kind {
             TermKind::Constant(first) if first != id => constant(rule, first),
-            TermKind::Number(expr) if small_literal(rule, expr).is_none() => {
+            TermKind::Number(expr) if rule.small_literal(expr).is_none() => {
                 roots.push(expr);
                 format!("e{}", expr.0)
             }

@@ -3,7 +3,7 @@
 //! ISLE matches shapes, repeated names and small numbers. All else is one call for each rule, to
 //! the code of [`super::rust`], since ISLE would be free to reorder several.
 
-use super::{join, small_literal, value_name};
+use super::{join, value_name};
 use crate::{
     Comparison, Rule, RuleSet,
     op::Op,
@@ -120,9 +120,9 @@ fn pattern(rule: &Rule, shape: &Shape) -> String {
         Shape::Leaf(id) => {
             let number = match rule[id].kind {
                 TermKind::Constant(first) => format!("{}_{}", rule.text(first), first.0),
-                TermKind::Number(expr) => {
-                    small_literal(rule, expr).map_or("_".to_owned(), |n| n.to_string())
-                }
+                TermKind::Number(expr) => rule
+                    .small_literal(expr)
+                    .map_or("_".to_owned(), |n| n.to_string()),
                 _ => return value_name(rule, id),
             };
             format!("{} @ (iconst {number})", value_name(rule, id))

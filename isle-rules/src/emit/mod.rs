@@ -10,7 +10,7 @@ pub(crate) mod rust;
 use crate::{
     Rule,
     op::Signature,
-    rule::{Expr, ExprId, Number, TermId, TermKind},
+    rule::{TermId, TermKind},
 };
 
 /// What the code calls the value that a term of the pattern matched.
@@ -18,14 +18,6 @@ fn value_name(rule: &Rule, id: TermId) -> String {
     match rule[id].kind {
         TermKind::Value(first) => format!("{}_{}", rule.text(first), first.0),
         _ => format!("v{}", id.0),
-    }
-}
-
-/// The number, if every width reads it alike when it is sign-extended.
-fn small_literal(rule: &Rule, id: ExprId) -> Option<i8> {
-    match rule[id] {
-        Expr::Number(_, Number::Literal(number)) => number.try_into().ok(),
-        _ => None,
     }
 }
 

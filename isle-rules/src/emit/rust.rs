@@ -3,7 +3,7 @@
 //! It is written against `Number`, `Operands` and the matcher of clif-prove's `src/peephole`. The
 //! tests come cheapest first: types, constants, other users, ranges, relations.
 
-use super::{independently_typed, join, small_literal};
+use super::{independently_typed, join};
 use crate::{
     Rule, RuleSet, cost,
     rule::{Binary, Expr, ExprId, Needs, Number, Truth, Unary},
@@ -70,14 +70,12 @@ fn method(rule: &Rule) -> String {
         tests.push(format!("m.bits({}) == bits[{}]", id.0, rule[*id].class.0));
     }
     for (id, expr) in rule.matched_numbers() {
-        if small_literal(rule, expr).is_none() {
-            tests.push(format!(
-                "m.constant({}, bits[{}]) == {}",
-                id.0,
-                rule[id].class.0,
-                call(expr)
-            ));
-        }
+        tests.push(format!(
+            "m.constant({}, bits[{}]) == {}",
+            id.0,
+            rule[id].class.0,
+            call(expr)
+        ));
     }
     let free = rule
         .checks
