@@ -11,6 +11,8 @@ pub enum Pass {
     Ranges,
     /// Removes the checks that relations between values decide.
     Relations,
+    /// Applies the peephole rules. They ask for ranges, and for relations if that pass is on.
+    Rules,
     /// Removes extensions, by widening their operands or narrowing their users.
     Widths,
     /// Writes every eSSA copy into the function as a block parameter. Off by default: it is for
@@ -25,6 +27,7 @@ impl Pass {
     pub const ALL: &[Pass] = &[
         Pass::Ranges,
         Pass::Relations,
+        Pass::Rules,
         Pass::Widths,
         Pass::Essa,
         Pass::Tidy,
@@ -34,6 +37,7 @@ impl Pass {
         match self {
             Pass::Ranges => "ranges",
             Pass::Relations => "relations",
+            Pass::Rules => "rules",
             Pass::Widths => "widths",
             Pass::Essa => "essa",
             Pass::Tidy => "tidy",
@@ -212,9 +216,10 @@ impl Config {
         } = self;
         format!(
             "clif-prove {} cranelift {} passes={passes:x} harden={harden} audit={audit} \
-             fuel={fuel_per_inst} limit={rewrite_limit:?}",
+             fuel={fuel_per_inst} limit={rewrite_limit:?} rules={:x}",
             env!("CARGO_PKG_VERSION"),
             cranelift_codegen::VERSION,
+            crate::peephole::FINGERPRINT,
         )
     }
 

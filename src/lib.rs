@@ -25,6 +25,7 @@ mod hints;
 mod lowering;
 mod midend;
 mod optimizer;
+mod peephole;
 mod report;
 mod tidy;
 mod transform;
@@ -34,7 +35,7 @@ pub use config::{AuditFailure, Config, Pass, UnknownPass};
 pub use hints::{Callee, HintError, Hints, LoadHint, Place, ValueHint};
 pub use lowering::lowering_isa;
 pub use optimizer::Optimizer;
-pub use report::{CheckKind, Evidence, Outcome, Remark, Report, Tally};
+pub use report::{CheckKind, Evidence, Outcome, Remark, Report, RuleCount, Tally};
 pub use report::{Count, ExtensionOutcome, ExtensionRemark};
 pub use widths::Price;
 

@@ -8,6 +8,7 @@ use crate::facts::Facts;
 use crate::hardening::Hardening;
 use crate::hints::Markers;
 use crate::lowering::Lowering;
+use crate::peephole::Peephole;
 use crate::tidy::{self, Tidy};
 use crate::transform::Transform;
 use crate::widths::{Graphs, Widths};
@@ -45,6 +46,7 @@ pub struct Optimizer {
     editor: Editor,
     checks: Checks,
     lowering: Lowering,
+    peephole: Peephole,
     widths: Widths,
 }
 
@@ -163,6 +165,11 @@ impl Optimizer {
         if self.config.runs(Pass::Ranges) || self.config.runs(Pass::Relations) {
             self.checks.remove(&mut transform);
         }
+        let mut rules = Vec::new();
+        if self.config.runs(Pass::Rules) {
+            let checks_were_asked = self.config.runs(Pass::Ranges);
+            rules = (self.peephole).run(&mut transform, input.markers, checks_were_asked);
+        }
         if self.config.runs(Pass::Widths) {
             let graphs = Graphs {
                 cfg: &ctx.cfg,
@@ -173,6 +180,7 @@ impl Optimizer {
         }
 
         let mut report = Report {
+            rules,
             rewrites: self.editor.rewrites(),
             steps: self.facts.steps(),
             ran_out_of_fuel: self.facts.ran_out_of_fuel(),

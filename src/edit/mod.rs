@@ -46,13 +46,27 @@ impl Editor {
     /// Counts a rewrite, if the limit allows one more. Ask before each.
     #[must_use]
     pub fn may_rewrite(&mut self) -> bool {
-        let allowed = self.limit.is_none_or(|limit| self.rewrites < limit.into());
+        let allowed = !self.is_spent();
         self.rewrites += u64::from(allowed);
         allowed
     }
 
     pub fn audits(&self) -> bool {
         self.audit
+    }
+
+    /// Whether the limit allows no more rewrites.
+    pub fn is_spent(&self) -> bool {
+        self.limit
+            .is_some_and(|limit| self.rewrites >= limit.into())
+    }
+
+    /// The instructions that [`Editor::finish`] will remove.
+    pub fn doomed(&self) -> impl Iterator<Item = Inst> {
+        self.deferred.iter().filter_map(|edit| match *edit {
+            Deferred::Remove(inst) => Some(inst),
+            _ => None,
+        })
     }
 
     pub fn rewrites(&self) -> u64 {

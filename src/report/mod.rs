@@ -164,10 +164,24 @@ pub struct Remark {
     pub facts: Vec<Evidence>,
 }
 
+/// How often a peephole rule fired.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RuleCount {
+    /// The opcode that the rule rewrites, such as `band`.
+    pub operation: &'static str,
+    /// The name of the rule. Rules may come and go in any release.
+    pub name: &'static str,
+    /// The number of rewrites.
+    pub count: u64,
+}
+
 /// What the optimizer did to a function. Add reports with `+=`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
     pub(crate) tallies: [Tally; CheckKind::ALL.len()],
+    /// A count for each rule, or none at all.
+    pub(crate) rules: Vec<u64>,
     pub(crate) rewrites: u64,
     pub(crate) steps: u64,
     pub(crate) ran_out_of_fuel: bool,
@@ -200,6 +214,21 @@ impl Report {
     /// The count of those that are neither free on the target nor directly on a load.
     pub fn paid_extensions(&self) -> Count {
         self.paid_extensions
+    }
+
+    /// The count for every peephole rule, zero or not, grouped by operation.
+    pub fn rules(&self) -> impl Iterator<Item = RuleCount> + use<> {
+        let counts = self.rules.iter().copied().chain(std::iter::repeat(0));
+        let rules = crate::peephole::RULES.into_iter().zip(counts);
+        let mut all: Vec<_> = rules
+            .map(|((operation, name), count)| RuleCount {
+                operation,
+                name,
+                count,
+            })
+            .collect();
+        all.sort_by_key(|rule| rule.operation);
+        all.into_iter()
     }
 
     /// The rewrites made, as [`Config::rewrite_limit`](crate::Config::rewrite_limit) counts them.
@@ -236,6 +265,11 @@ impl AddAssign for Report {
         for (mine, theirs) in self.tallies.iter_mut().zip(other.tallies) {
             *mine += theirs;
         }
+        self.rules
+            .resize(self.rules.len().max(other.rules.len()), 0);
+        for (mine, theirs) in self.rules.iter_mut().zip(other.rules) {
+            *mine += theirs;
+        }
         self.rewrites += other.rewrites;
         self.steps += other.steps;
         self.ran_out_of_fuel |= other.ran_out_of_fuel;
@@ -264,6 +298,13 @@ impl fmt::Display for Report {
                 "extensions: {} before, {} after; paid: {} before, {} after",
                 all.before, all.after, paid.before, paid.after
             )?;
+        }
+        let fired: Vec<_> = self.rules().filter(|rule| rule.count > 0).collect();
+        for group in fired.chunk_by(|a, b| a.operation == b.operation) {
+            writeln!(f, "rules for {}", group[0].operation)?;
+            for RuleCount { name, count, .. } in group {
+                writeln!(f, "  {name:<26}{count:>7}")?;
+            }
         }
         write!(f, "{} steps of search", self.steps)?;
         if self.ran_out_of_fuel {

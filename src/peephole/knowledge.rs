@@ -1,0 +1,121 @@
+//! Answers the rules' questions at one instruction, as cheaply as it can.
+//!
+//! A proof takes a question that is asked twice to have one answer, so every answer is kept.
+
+use crate::essa::{Atom, Site, Var};
+use crate::facts::domain::{Range, Width};
+use crate::facts::{Effort, Trust};
+use crate::transform::Transform;
+use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Function, InstructionData, Value};
+
+#[derive(Default)]
+pub(super) struct Knowledge {
+    /// For a new value, the var of the one whose place it took.
+    inherited: SecondaryMap<Value, PackedOption<Var>>,
+    /// The place and the result of the instruction, if it is worth any facts.
+    subject: Option<(Site, Value)>,
+    trust: Option<Trust>,
+    ranges: Vec<(Value, Range)>,
+    relations: Vec<((IntCC, Var, Var), bool)>,
+}
+
+/// The bits of a value, if it is a constant.
+pub(super) fn constant(func: &Function, value: Value) -> Option<u64> {
+    match func.dfg.insts[func.dfg.value_def(value).inst()?] {
+        InstructionData::UnaryImm { imm, .. } => Some(imm.bits().cast_unsigned()),
+        _ => None,
+    }
+}
+
+impl Knowledge {
+    pub fn start(&mut self) {
+        self.inherited.clear();
+    }
+
+    pub fn move_to(&mut self, site: Site, result: Value, is_worth_facts: bool) {
+        self.subject = is_worth_facts.then_some((site, result));
+        self.trust = None;
+        self.ranges.clear();
+        self.relations.clear();
+    }
+
+    /// The value for which `value` now stands, and to which what was known of it passes.
+    #[inline]
+    pub fn resolve(&mut self, t: &Transform<'_>, value: Value) -> Value {
+        let resolved = t.func.dfg.resolve_aliases(value);
+        if resolved != value && self.var(t, resolved).is_none() {
+            self.inherited[resolved] = self.var(t, value).into();
+        }
+        resolved
+    }
+
+    fn var(&self, t: &Transform<'_>, value: Value) -> Option<Var> {
+        t.facts
+            .essa
+            .vars
+            .of(value)
+            .or(self.inherited[value].expand())
+    }
+
+    fn standpoint(&mut self, t: &mut Transform<'_>) -> Option<(Site, Trust)> {
+        let (site, result) = self.subject?;
+        Some((
+            site,
+            *self
+                .trust
+                .get_or_insert_with(|| t.hardening.trust_for(t.func, result)),
+        ))
+    }
+
+    pub fn range(&mut self, t: &mut Transform<'_>, value: Value) -> Range {
+        if let Some(&(_, range)) = self.ranges.iter().find(|&&(asked, _)| asked == value) {
+            return range;
+        }
+        let width = Width::of(t.func.dfg.value_type(value)).expect("a rule tests its types first");
+        let range = if let Some(pattern) = constant(t.func, value) {
+            Range::constant(width, pattern & width.mask())
+        } else if let Some(var) = self.var(t, value)
+            && let Some((site, trust)) = self.standpoint(t)
+        {
+            t.facts.range(var, site.point, trust)
+        } else {
+            Range::full(width)
+        };
+        self.ranges.push((value, range));
+        range
+    }
+
+    pub fn related(&mut self, t: &mut Transform<'_>, cc: IntCC, a: Value, b: Value) -> bool {
+        if a == b {
+            return Range::constant(Width::I8, 0).compare(cc, Range::constant(Width::I8, 0))
+                == Some(true);
+        }
+        if self.subject.is_none() && constant(t.func, a).is_none() && constant(t.func, b).is_none()
+        {
+            return false;
+        }
+        let by_ranges = self.range(t, a).compare(cc, self.range(t, b));
+        by_ranges
+            .or_else(|| self.search(t, cc, a, b))
+            .unwrap_or(false)
+    }
+
+    fn search(&mut self, t: &mut Transform<'_>, cc: IntCC, a: Value, b: Value) -> Option<bool> {
+        // Relations rest on branches, so they say nothing of a mispredicted one.
+        let (site, _) = self
+            .standpoint(t)
+            .filter(|&(_, trust)| trust == Trust::Executed)?;
+        let question @ (_, a, b) = (cc, self.var(t, a)?, self.var(t, b)?);
+        if let Some(&(_, answer)) = self.relations.iter().find(|&&(asked, _)| asked == question) {
+            return Some(answer);
+        }
+        let answer = t
+            .facts
+            .atom_by_relations(Atom::Compare(cc, a, b), site, Effort::Glance)
+            .is_ok();
+        self.relations.push((question, answer));
+        Some(answer)
+    }
+}
