@@ -92,8 +92,7 @@ impl Knowledge {
             return Range::constant(Width::I8, 0).compare(cc, Range::constant(Width::I8, 0))
                 == Some(true);
         }
-        if self.subject.is_none() && constant(t.func, a).is_none() && constant(t.func, b).is_none()
-        {
+        if self.subject.is_none() {
             return false;
         }
         let by_ranges = self.range(t, a).compare(cc, self.range(t, b));
