@@ -4,6 +4,8 @@
 //! sound analysis, however precise, and there is no second model of the analysis to go wrong.
 
 pub(crate) mod clif;
+#[cfg(test)]
+mod tests;
 
 use crate::{
     Comparison, Fact, Rule,
