@@ -1,10 +1,11 @@
 //! The edges into each block. Cranelift's CFG has one entry for a branch that names a block twice,
 //! but facts and arguments belong to each edge.
 
+use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
-use cranelift_codegen::ir::BlockArg;
 use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, InstBuilder, Opcode, Value};
+use cranelift_codegen::ir::{BlockArg, ValueDef};
 use smallvec::SmallVec;
 
 /// One destination of a branch.
@@ -45,6 +46,16 @@ pub(crate) fn ends_in_trap(func: &Function, block: Block) -> bool {
     func.layout
         .last_inst(block)
         .is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Trap)
+}
+
+/// Whether every way to `inst` has defined `value`. The dominator tree must be up to date.
+pub(crate) fn is_defined_before(ctx: &Context, value: Value, inst: Inst) -> bool {
+    let Context { func, domtree, .. } = ctx;
+    match func.dfg.value_def(value) {
+        ValueDef::Result(own, _) => own != inst && domtree.dominates(own, inst, &func.layout),
+        ValueDef::Param(block, _) => domtree.dominates(block, inst, &func.layout),
+        ValueDef::Union(..) => false,
+    }
 }
 
 impl Edge {

@@ -6,6 +6,7 @@
 //!
 //! [`optimize`] and [`compile`] need nothing more. An [`Optimizer`] adds a [`Config`], [`Hints`] and
 //! reused buffers. Each gives a [`Report`]. With `cranelift-module`, see [`lowering_isa`].
+//! A [`Query`] gives ranges and relations, and changes nothing.
 //!
 //! Results, effects, traps and their order never change. When unsure, it keeps the check.
 //! docs/architecture.md maps the crate.
@@ -26,6 +27,7 @@ mod lowering;
 mod midend;
 mod optimizer;
 mod peephole;
+mod query;
 mod report;
 mod tidy;
 mod transform;
@@ -35,7 +37,8 @@ pub use config::{AuditFailure, Config, Pass, UnknownPass};
 pub use hints::{Callee, HintError, Hints, LoadHint, Place, ValueHint};
 pub use lowering::lowering_isa;
 pub use optimizer::Optimizer;
-pub use report::{CheckKind, Evidence, Outcome, Remark, Report, RuleCount, Tally};
+pub use query::{Query, Runs, ValueRange};
+pub use report::{CheckKind, Evidence, Outcome, Remark, Remedy, Report, RuleCount, Tally};
 pub use report::{Count, ExtensionOutcome, ExtensionRemark};
 pub use widths::Price;
 

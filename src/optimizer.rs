@@ -131,16 +131,14 @@ impl Optimizer {
             self.tidy
                 .remove_copies(&mut ctx.func, &mut self.editor.aliases);
         }
-        let repeats = self.repeats(isa, input.hints);
-        self.read(
-            ctx,
-            LoadOptions {
-                hints: input.hints,
-                endianness: isa.endianness(),
-                repeats,
-                purpose: Purpose::Analysis,
-            },
-        );
+        let options = LoadOptions {
+            hints: input.hints,
+            endianness: isa.endianness(),
+            repeats: self.repeats(isa, input.hints),
+            purpose: Purpose::Analysis,
+        };
+        self.read(ctx, options);
+        let unchanged = self.config.remarks.then(|| ctx.func.clone());
         self.checks
             .find(&ctx.func, &self.facts.essa.flow, input.markers);
         self.widths.find(&ctx.func, isa);
@@ -212,6 +210,15 @@ impl Optimizer {
         for (index, mut remark) in remarks {
             remark.outcome = self.checks.all[index].outcome;
             report.remarks.push(remark);
+        }
+        if let Some(func) = unchanged {
+            report::add_remedies(
+                &mut report.remarks,
+                func,
+                &self.config,
+                options,
+                input.values,
+            );
         }
         report
     }

@@ -105,7 +105,14 @@ fn bad_input_gets_its_line_and_cause_and_no_output() {
         let input = format!("test run\n{good}{}", GUARDED.replace(from, to));
         let (line, cause) = message.split_once(':').unwrap();
         let message = format!("<stdin>:{}:{cause}", line.parse::<u32>().unwrap() + 1);
-        for command in ["opt -", "explain -", "explain --json -", "run -", "test -"] {
+        for command in [
+            "opt -",
+            "explain -",
+            "explain --json -",
+            "explain --html -",
+            "run -",
+            "test -",
+        ] {
             assert_refused(command, &input, &message);
         }
     }
@@ -237,6 +244,38 @@ fn explain_quotes_the_input() {
     assert_eq!(checks[0]["at"]["srcloc"], 0x20);
     assert_eq!(checks[1]["removed"], false);
     assert_eq!(checks[1]["at"]["line"], 9);
+    assert!(checks[0]["remedy"].is_null());
+    assert_eq!(checks[1]["remedy"]["condition"], "v0 >=u 1");
+}
+
+#[test]
+fn the_page_has_ranges_and_checks_in_loops_first() {
+    let input = "\
+function %f(i32, i32) {
+block0(v0: i32, v1: i32):
+    trapz v1, user1
+    jump block1
+block1:
+    v2 = iconst.i32 7
+    v3 = band v0, v2
+    trapz v3, user2
+    brif v0, block1, block2
+block2:
+    return
+}";
+    let page = output("explain --html -", input, 0);
+    assert_has(&page, "<em>v3 is in 0..=7</em>");
+    assert!(page.find("user2").unwrap() < page.find("user1").unwrap());
+    assert!(page.ends_with("</html>\n"));
+}
+
+#[test]
+fn names_in_the_page_stay_text() {
+    let input = GUARDED.replace("v0 may be zero.", "</code><script>x</script> &amp;");
+    let page = output("explain --html -", &input, 0);
+    assert_has(&page, "<h1>&lt;stdin&gt;</h1>");
+    assert_has(&page, "&lt;script&gt;x&lt;/script&gt; &amp;amp;");
+    assert!(!page.contains("<script") && !page.contains("<u "));
 }
 
 #[test]

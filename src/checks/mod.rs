@@ -28,6 +28,19 @@ pub(crate) struct Check {
     pub proof: Range<usize>,
 }
 
+impl Check {
+    pub fn new(inst: Inst, kind: CheckKind, site: Site) -> Self {
+        Self {
+            inst,
+            kind,
+            site,
+            outcome: Outcome::Unproved,
+            question: None,
+            proof: 0..0,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Checks {
     /// In the order of their points.
@@ -46,14 +59,7 @@ impl Checks {
                         point: flow.before(inst),
                         block,
                     };
-                    self.all.push(Check {
-                        inst,
-                        kind,
-                        site,
-                        outcome: Outcome::Unproved,
-                        question: None,
-                        proof: 0..0,
-                    });
+                    self.all.push(Check::new(inst, kind, site));
                 }
             }
         }

@@ -15,7 +15,7 @@ use cranelift_codegen::ir::{
 };
 
 impl Check {
-    pub(super) fn remove_if_decided(&mut self, t: &mut Transform<'_>) {
+    pub fn remove_if_decided(&mut self, t: &mut Transform<'_>) {
         match t.func.dfg.insts[self.inst] {
             InstructionData::CondTrap { opcode, arg, .. } => {
                 self.trap(t, arg, opcode == Opcode::Trapz)

@@ -2,10 +2,13 @@
 
 mod extensions;
 mod remarks;
+mod remedies;
 mod wording;
 
 pub use extensions::{Count, ExtensionOutcome, ExtensionRemark};
 pub(crate) use remarks::remarks;
+pub use remedies::Remedy;
+pub(crate) use remedies::add_remedies;
 pub(crate) use wording::Wording;
 
 use cranelift_codegen::ir::{Inst, SourceLoc};
@@ -162,6 +165,8 @@ pub struct Remark {
     pub condition: String,
     /// The facts of the proof or, if the check stays, what was known of its operands.
     pub facts: Vec<Evidence>,
+    /// One guard or hint with which the check would go, if it stays and one was found.
+    pub remedy: Option<Remedy>,
 }
 
 /// How often a peephole rule fired.

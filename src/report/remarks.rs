@@ -112,6 +112,7 @@ impl Writer<'_> {
             outcome,
             condition,
             facts: self.found,
+            remedy: None,
         }
     }
 

@@ -184,7 +184,7 @@ impl Wording<'_> {
     }
 }
 
-fn number(number: i128) -> String {
+pub(super) fn number(number: i128) -> String {
     match number {
         ..=-0x10_0000 => format!("-{:#x}", number.unsigned_abs()),
         0x10_0000.. => format!("{number:#x}"),
@@ -200,7 +200,7 @@ fn symbol(op: Arithmetic) -> char {
     }
 }
 
-fn relation(cc: IntCC) -> String {
+pub(super) fn relation(cc: IntCC) -> String {
     let Some(Order { sign, ascends, gap }) = Order::of(cc) else {
         return if cc == IntCC::Equal { "==" } else { "!=" }.to_owned();
     };

@@ -4,6 +4,8 @@ mod audit;
 mod limits;
 mod metadata;
 mod oddities;
+mod query;
+mod remedies;
 mod repeatability;
 mod settings;
 mod support;

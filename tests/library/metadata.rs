@@ -108,9 +108,19 @@ fn source_locations_survive_and_pass_to_replacements() {
 #[test]
 fn no_effect_in_a_filetest_loses_its_source_location() {
     let isa = x64("none");
-    for Case { func, hints } in FILETESTS.iter().cloned() {
+    for Case {
+        func,
+        hints,
+        comments,
+    } in FILETESTS.iter().cloned()
+    {
         let func = number_instructions(&func);
-        let (func, _) = Case { func, hints }.optimize(Config::default(), &*isa);
+        let (func, _) = Case {
+            func,
+            hints,
+            comments,
+        }
+        .optimize(Config::default(), &*isa);
         for inst in insts(&func) {
             let opcode = func.dfg.insts[inst].opcode();
             if opcode.can_trap() || opcode.can_load() || opcode.can_store() || opcode.is_call() {

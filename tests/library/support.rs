@@ -17,18 +17,25 @@ pub const LEVELS: [&str; 2] = ["none", "speed"];
 pub struct Case {
     pub func: Function,
     pub hints: Hints,
+    pub comments: Vec<String>,
 }
 
 /// Every function of the filetests.
 pub static FILETESTS: LazyLock<Vec<Case>> = LazyLock::new(|| {
-    let entries = WalkDir::new("tests/filetests").sort_by_file_name();
-    let paths = entries.into_iter().map(|entry| entry.unwrap().into_path());
-    let files = paths.filter(|path| path.extension().is_some_and(|ext| ext == "clif"));
-    let texts = files.map(|path| std::fs::read_to_string(path).unwrap());
-    let all = Vec::from_iter(texts.flat_map(|text| cases(&text)));
+    let all = Vec::from_iter(files_in(&[""]).flatten());
     assert!(all.len() > 400, "only {} functions were found", all.len());
     all
 });
+
+/// The functions of each file in these folders of the filetests.
+pub fn files_in(folders: &[&str]) -> impl Iterator<Item = Vec<Case>> {
+    let entries = folders
+        .iter()
+        .flat_map(|folder| WalkDir::new(format!("tests/filetests/{folder}")).sort_by_file_name());
+    let paths = entries.map(|entry| entry.unwrap().into_path());
+    let files = paths.filter(|path| path.extension().is_some_and(|ext| ext == "clif"));
+    files.map(|path| cases(&std::fs::read_to_string(path).unwrap()))
+}
 
 pub fn cases(text: &str) -> Vec<Case> {
     // The reader keeps comments only in a file that has a `test` line.
@@ -36,10 +43,19 @@ pub fn cases(text: &str) -> Vec<Case> {
     let file = cranelift_reader::parse_test(&text, Default::default()).unwrap();
     let case = |(func, details): (Function, cranelift_reader::Details<'_>)| {
         let mut hints = Hints::new();
-        for comment in details.comments {
+        for comment in &details.comments {
             hints.add_comment(comment.text, &func).unwrap();
         }
-        Case { func, hints }
+        let comments = details
+            .comments
+            .iter()
+            .map(|each| each.text.to_owned())
+            .collect();
+        Case {
+            func,
+            hints,
+            comments,
+        }
     };
     file.functions.into_iter().map(case).collect()
 }
@@ -52,12 +68,17 @@ fn flags(opt_level: &str) -> Flags {
     let mut flags = settings::builder();
     flags.set("opt_level", opt_level).unwrap();
     flags.enable("preserve_frame_pointers").unwrap();
+    flags.enable("enable_llvm_abi_extensions").unwrap();
     Flags::new(flags)
 }
 
 pub fn target(triple: &str, opt_level: &str) -> OwnedTargetIsa {
     let builder = isa::lookup_by_name(triple).unwrap();
     builder.finish(flags(opt_level)).unwrap()
+}
+
+pub fn host(opt_level: &str) -> OwnedTargetIsa {
+    host_isa(&flags(opt_level)).unwrap()
 }
 
 pub fn x64(opt_level: &str) -> OwnedTargetIsa {
@@ -102,7 +123,7 @@ pub fn find(func: &Function, opcode: Opcode) -> Inst {
 
 /// Calls the first of the functions, whose parameters are `i64`, with each list of arguments.
 pub fn run<const N: usize>(functions: Vec<Function>, calls: &[[i64; N]]) -> Vec<Outcome> {
-    let program = Program::compile(host_isa(&flags("none")).unwrap(), functions).unwrap();
+    let program = Program::compile(host("none"), functions).unwrap();
     // SAFETY: the functions of these tests write only to their stack slots.
     let call = |args: &[i64; N]| unsafe { program.call(0, &args.map(DataValue::I64)) };
     calls.iter().map(call).collect()

@@ -48,6 +48,9 @@ enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Print one self-contained page, with the code before and after
+        #[arg(long, conflicts_with = "json")]
+        html: bool,
         #[command(flatten)]
         options: Options,
     },
@@ -97,13 +100,15 @@ fn execute(command: &Command) -> Result<Status> {
         Command::Explain {
             file,
             json,
+            html,
             options,
         } => {
             let source = Source::read(file, &options.target)?;
             let explanation = explain::file(&source, &options.pass, &mut total)?;
-            print(&match json {
-                true => format!("{:#}\n", explanation.to_json()),
-                false => explanation.to_string(),
+            print(&match (json, html) {
+                (true, _) => format!("{:#}\n", explanation.to_json()),
+                (_, true) => explanation.to_html(&source, &options.pass)?,
+                _ => explanation.to_string(),
             })?;
             (Status::Success, options)
         }

@@ -5,7 +5,7 @@ use crate::options::PassOptions;
 use crate::source::Source;
 use crate::{calls, pipeline};
 use anyhow::Result;
-use clif_prove::{Optimizer, Report};
+use clif_prove::{Hints, Optimizer, Report};
 use cranelift_codegen::ir::Function;
 use std::fmt::Write;
 
@@ -31,11 +31,8 @@ pub fn file(source: &Source, options: &PassOptions, total: &mut Report) -> Resul
             out.push('\n');
         }
         out += &text_of(&func);
-        // The mid-end may move a value to where its hint is false. Places and callees stay.
-        for hint in unit.hints.to_string().lines() {
-            if !hint.starts_with("; hint: value ") {
-                writeln!(out, "{hint}")?;
-            }
+        for hint in lasting_hints(&unit.hints) {
+            writeln!(out, "{hint}")?;
         }
         for comment in &unit.comments {
             if calls::is_call(comment) || comment.text.starts_with("bench:") {
@@ -44,6 +41,16 @@ pub fn file(source: &Source, options: &PassOptions, total: &mut Report) -> Resul
         }
     }
     Ok(out)
+}
+
+/// The text of the hints that hold of the output. The mid-end may move a value to where its hint is
+/// false; places and callees stay.
+pub fn lasting_hints(hints: &Hints) -> Vec<String> {
+    let text = hints.to_string();
+    let lasting = text
+        .lines()
+        .filter(|hint| !hint.starts_with("; hint: value "));
+    lasting.map(str::to_owned).collect()
 }
 
 /// Tests of behaviour hold of the output. Tests of text do not, and their directives are dropped.

@@ -143,10 +143,15 @@ impl Source {
         Ok(())
     }
 
+    /// A line as it was typed.
+    pub fn line(&self, line: usize) -> &str {
+        let rest = &self.lines.text[self.lines.starts[line - 1]..];
+        rest.lines().next().unwrap_or_default()
+    }
+
     /// The code on a line as it was typed, without its source location.
     pub fn code(&self, line: usize) -> &str {
-        let rest = &self.lines.text[self.lines.starts[line - 1]..];
-        let code = code_of(rest.lines().next().unwrap_or_default());
+        let code = code_of(self.line(line));
         match code.split_once(char::is_whitespace) {
             Some((srcloc, rest)) if srcloc.starts_with('@') => rest.trim_start(),
             _ => code,

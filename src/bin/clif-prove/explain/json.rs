@@ -1,7 +1,7 @@
 //! An explanation for programs to read.
 
 use super::{Check, Explanation, Extension, Site, Verdict};
-use clif_prove::{ExtensionOutcome, Outcome, Price};
+use clif_prove::{ExtensionOutcome, Outcome, Price, Remedy};
 use serde_json::{Value, json};
 
 /// Raised when a field of the JSON changes its meaning or goes.
@@ -37,6 +37,7 @@ impl Check {
             "removed": self.verdict.is_removed(),
             "condition": self.condition,
             "facts": facts_to_json(&self.facts),
+            "remedy": self.remedy.as_ref().map(remedy_to_json),
         })
     }
 }
@@ -68,6 +69,10 @@ impl Extension {
             "obstacles": facts_to_json(&self.obstacles),
         })
     }
+}
+
+fn remedy_to_json(remedy: &Remedy) -> Value {
+    json!({"condition": remedy.condition, "hint": remedy.hint})
 }
 
 fn facts_to_json(facts: &[(String, Option<Site>)]) -> Value {

@@ -3,6 +3,8 @@
 //! The mid-end replaces instructions, but carries their source locations over. So the pass is run
 //! on a copy in which each instruction's location is its number.
 
+mod entry;
+mod html;
 mod json;
 mod text;
 
@@ -10,7 +12,9 @@ use crate::options::PassOptions;
 use crate::pipeline;
 use crate::source::{Source, Unit};
 use anyhow::Result;
-use clif_prove::{CheckKind, Count, Evidence, ExtensionRemark, Optimizer, Outcome, Report, Tally};
+use clif_prove::{
+    CheckKind, Count, Evidence, ExtensionRemark, Optimizer, Outcome, Remedy, Report, Tally,
+};
 use clif_prove_jit::number_instructions;
 use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc};
 use cranelift_codegen::isa::TargetIsa;
@@ -45,6 +49,7 @@ struct Check {
     verdict: Verdict,
     condition: String,
     facts: Vec<(String, Option<Site>)>,
+    remedy: Option<Remedy>,
 }
 
 struct Extension {
@@ -107,12 +112,14 @@ pub fn function<'a>(
         verdict: Verdict::Pass(remark.outcome),
         condition: remark.condition.clone(),
         facts: placed(&remark.facts),
+        remedy: remark.remedy.clone(),
     });
     let vanished = vanished_checks(unit, &stock).map(|(inst, kind, verdict)| Check {
         site: site(inst),
         kind,
         verdict,
         condition: String::new(),
+        remedy: None,
         facts: Vec::new(),
     });
     let mut checks: Vec<_> = remarked.chain(vanished).collect();

@@ -2,7 +2,8 @@
 //!
 //! The text always has colour codes. Whoever prints it takes them out unless it has a terminal.
 
-use super::{Check, Explained, Explanation, Extension, Site, Verdict};
+use super::entry::Entry;
+use super::{Explained, Explanation, Site, Verdict};
 use anstyle::{AnsiColor, Style};
 use clif_prove::{Count, Tally};
 use std::collections::BTreeMap;
@@ -51,60 +52,6 @@ struct Quote<'a> {
     labels: Vec<(char, Style, String)>,
 }
 
-/// What is said of a check or an extension.
-struct Entry<'a> {
-    site: &'a Site,
-    heading: &'a dyn fmt::Display,
-    is_removed: bool,
-    /// It is written under the instruction.
-    label: String,
-    /// It is written before each fact.
-    premise: &'static str,
-    facts: &'a [(String, Option<Site>)],
-}
-
-impl Check {
-    fn entry(&self) -> Entry<'_> {
-        let (goal, premise) = match self.verdict.is_removed() {
-            true => ("proved", "from "),
-            false => ("needs", "known "),
-        };
-        Entry {
-            site: &self.site,
-            heading: &self.verdict,
-            is_removed: self.verdict.is_removed(),
-            label: match &*self.condition {
-                "" => String::new(),
-                condition => format!(" {goal} {condition}"),
-            },
-            premise,
-            facts: &self.facts,
-        }
-    }
-}
-
-impl Extension {
-    fn entry(&self) -> Entry<'_> {
-        let remark = &self.remark;
-        let prices = [
-            ("left", remark.left),
-            ("widened", remark.widened),
-            ("narrowed", remark.narrowed),
-        ];
-        let prices = prices
-            .into_iter()
-            .filter_map(|(way, price)| Some(format!(" {way}: {}", price?)));
-        Entry {
-            site: &self.site,
-            heading: &remark.outcome,
-            is_removed: remark.outcome.is_removed(),
-            label: Vec::from_iter(prices).join(";"),
-            premise: "",
-            facts: &self.obstacles,
-        }
-    }
-}
-
 impl Explained<'_> {
     fn quote<'a>(&self, entry: &Entry<'a>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (style, premise) = (if entry.is_removed { REMOVED } else { KEPT }, entry.premise);
@@ -123,6 +70,17 @@ impl Explained<'_> {
                 None => notes.push(format!("{premise}{fact}")),
             }
         }
+        notes.extend(entry.remedy.map(|remedy| {
+            let hint = remedy
+                .hint
+                .as_ref()
+                .map(|hint| format!(", as with `{hint}`"));
+            format!(
+                "{BOLD}goes if {}{BOLD:#}{}",
+                remedy.condition,
+                hint.unwrap_or_default()
+            )
+        }));
         if entry.site.line.is_none() {
             notes.push("Cranelift's mid-end made this instruction".to_owned());
         }

@@ -1,0 +1,61 @@
+//! What is said of a check or an extension, in text and in a page alike.
+
+use super::{Check, Extension, Site};
+use clif_prove::Remedy;
+use std::fmt;
+
+pub(super) struct Entry<'a> {
+    pub site: &'a Site,
+    pub heading: &'a dyn fmt::Display,
+    pub is_removed: bool,
+    /// It is written under the instruction.
+    pub label: String,
+    /// It is written before each fact.
+    pub premise: &'static str,
+    pub facts: &'a [(String, Option<Site>)],
+    pub remedy: Option<&'a Remedy>,
+}
+
+impl Check {
+    pub(super) fn entry(&self) -> Entry<'_> {
+        let (goal, premise) = match self.verdict.is_removed() {
+            true => ("proved", "from "),
+            false => ("needs", "known "),
+        };
+        Entry {
+            site: &self.site,
+            heading: &self.verdict,
+            is_removed: self.verdict.is_removed(),
+            label: match &*self.condition {
+                "" => String::new(),
+                condition => format!(" {goal} {condition}"),
+            },
+            premise,
+            facts: &self.facts,
+            remedy: self.remedy.as_ref(),
+        }
+    }
+}
+
+impl Extension {
+    pub(super) fn entry(&self) -> Entry<'_> {
+        let remark = &self.remark;
+        let prices = [
+            ("left", remark.left),
+            ("widened", remark.widened),
+            ("narrowed", remark.narrowed),
+        ];
+        let prices = prices
+            .into_iter()
+            .filter_map(|(way, price)| Some(format!(" {way}: {}", price?)));
+        Entry {
+            site: &self.site,
+            heading: &remark.outcome,
+            is_removed: remark.outcome.is_removed(),
+            label: Vec::from_iter(prices).join(";"),
+            premise: "",
+            facts: &self.obstacles,
+            remedy: None,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The names by which the embedder knows the values that a remedy may speak of.
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::{EntityRef, SecondaryMap, packed_option::PackedOption};
+use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, Opcode, Value, ValueDef};
+use rustc_hash::FxHashSet;
+
+pub(super) struct Names(SecondaryMap<Value, PackedOption<Value>>);
+
+impl Names {
+    /// The mid-end repeats a mask under a new name in each block that uses it, where no test before a
+    /// loop could see it. So each mask of the input is put into `func` once more, beside its operand.
+    pub fn restore(func: &mut Function, input_values: usize) -> Self {
+        let (mut names, mut restored) = (SecondaryMap::new(), FxHashSet::default());
+        let inputs = func
+            .dfg
+            .values()
+            .take_while(|value| value.index() < input_values);
+        for value in inputs.collect::<Vec<_>>() {
+            names[value] = value.into();
+            if let Some((opcode, operand, mask)) = as_mask(func, value)
+                && restored.insert((opcode, operand, mask))
+                && let Some(mut cursor) = after_definition(func, operand)
+            {
+                let ty = cursor.func.dfg.value_type(operand);
+                let mask = cursor.ins().iconst(ty, mask);
+                let (inst, dfg) = cursor.ins().Binary(opcode, ty, operand, mask);
+                names[dfg.first_result(inst)] = value.into();
+            }
+        }
+        Self(names)
+    }
+
+    pub fn of(&self, value: Value) -> Option<Value> {
+        self.0[value].expand()
+    }
+}
+
+/// The instruction of `value` need not be in the layout any more.
+fn as_mask(func: &Function, value: Value) -> Option<(Opcode, Value, i64)> {
+    let dfg = &func.dfg;
+    let data = |value| {
+        Some(
+            dfg.insts[dfg
+                .value_is_real(value)
+                .then(|| dfg.value_def(value))?
+                .inst()?],
+        )
+    };
+    match data(value)? {
+        InstructionData::Binary {
+            opcode: opcode @ (Opcode::Band | Opcode::Bor | Opcode::Bxor),
+            args: [operand, mask],
+        } if dfg.value_is_real(operand)
+            && let InstructionData::UnaryImm { imm, .. } = data(mask)? =>
+        {
+            Some((opcode, operand, imm.bits()))
+        }
+        _ => None,
+    }
+}
+
+/// A cursor that inserts just after `value` is defined, if it still is.
+pub(super) fn after_definition(func: &mut Function, value: Value) -> Option<FuncCursor<'_>> {
+    match func.dfg.value_def(value) {
+        ValueDef::Result(inst, _) if func.layout.inst_block(inst).is_some() => {
+            Some(FuncCursor::new(func).after_inst(inst))
+        }
+        ValueDef::Param(block, _)
+            if func.layout.is_block_inserted(block) && func.dfg.value_is_attached(value) =>
+        {
+            Some(FuncCursor::new(func).at_first_insertion_point(block))
+        }
+        _ => None,
+    }
+}
