@@ -34,6 +34,8 @@ pub enum ExtensionOutcome {
     Dead,
     /// Kept: the target needs no instruction for it.
     Free,
+    /// Kept: no extension in the function promises enough to pay for a search.
+    Negligible,
     /// Kept: there is no cheaper way.
     Unprofitable,
     /// Kept: its operand could be wide only while branches are predicted rightly.
@@ -58,6 +60,7 @@ impl fmt::Display for ExtensionOutcome {
             Self::Narrowed => "extension removed by narrowing its users",
             Self::Dead => "extension replaced, or removed as dead code",
             Self::Free => "extension kept: it is free on this target",
+            Self::Negligible => "extension kept: this function has none that is worth a search",
             Self::Unprofitable => "extension kept: there is no cheaper way",
             Self::Hardened => "extension kept for hardening",
             Self::OverLimit => "extension kept: the rewrite limit was reached",

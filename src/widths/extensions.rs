@@ -1,13 +1,14 @@
 //! Finds the extensions of a function, and counts them before and after.
 
-use super::fills::Fill;
-use super::narrowing::sink_operand;
+use super::fills::{Fill, rows};
+use super::narrowing::{Narrowing, sink_operand};
 use super::prices::{Price, Tariff};
 use super::values::opcode_of;
+use crate::essa::{Flow, with_flag};
 use crate::facts::domain::Width;
 use crate::report::{Count, ExtensionOutcome};
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::{Function, Inst, Type, Value};
+use cranelift_codegen::ir::{Function, Inst, Value, ValueDef};
 
 pub(super) struct Extension {
     pub inst: Inst,
@@ -24,6 +25,25 @@ impl Extension {
             && Fill::of(func.dfg.insts[self.inst].opcode()) == Some(self.fill)
             && func.dfg.first_result(self.inst) == self.result
     }
+
+    /// Whether it is in a loop, or its operand is passed by a branch or made by an operation with a row.
+    pub fn promises(&self, func: &Function, flow: &Flow) -> bool {
+        let has_way = match func.dfg.value_def(func.dfg.inst_args(self.inst)[0]) {
+            ValueDef::Result(inst, _) => {
+                let opcode = func.dfg.insts[inst].opcode();
+                !rows(opcode).is_empty() || with_flag(opcode).is_some()
+            }
+            def => func.layout.entry_block() != Some(def.unwrap_block()),
+        };
+        has_way
+            || (func.layout.inst_block(self.inst)).is_some_and(|block| flow.seems_in_loop(block))
+    }
+
+    /// A load takes over its extension more cheaply than narrowing could.
+    pub fn may_narrow(&self, func: &Function, tariff: &Tariff, narrowing: &Narrowing) -> bool {
+        narrowing.is_upstream(self.result)
+            && charge(func, tariff, self.inst, self.fill) == Charge::Paid
+    }
 }
 
 #[derive(Default)]
@@ -34,8 +54,8 @@ pub(super) struct Extensions {
     found_paid: usize,
     /// Instructions from this number on are still to be looked at.
     next_inst: usize,
-    /// The sum of the distinct widths of which something demands only low bits.
-    sink_widths: u32,
+    /// The values of which something may demand only low bits.
+    pub sinks: Vec<Value>,
 }
 
 /// What an extension costs, as far as the opcode of its operand tells.
@@ -63,7 +83,8 @@ pub(super) fn charge(func: &Function, tariff: &Tariff, inst: Inst, fill: Fill) -
 impl Extensions {
     pub fn find(&mut self, func: &Function, tariff: &Tariff) {
         self.all.clear();
-        (self.next_inst, self.sink_widths) = (func.dfg.num_insts(), 0);
+        self.sinks.clear();
+        self.next_inst = func.dfg.num_insts();
         for block in func.layout.blocks() {
             for inst in func.layout.block_insts(block) {
                 self.note(func, inst);
@@ -80,7 +101,7 @@ impl Extensions {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, func: &Function, inst: Inst) {
         let opcode = func.dfg.insts[inst].opcode();
         if let Some(fill) = Fill::of(opcode) {
@@ -95,12 +116,8 @@ impl Extensions {
                 });
             }
         } else if let Some(operand) = sink_operand(func, inst, opcode) {
-            self.sink_widths |= Width::of(func.dfg.value_type(operand)).map_or(0, Width::bits);
+            self.sinks.push(operand);
         }
-    }
-
-    pub fn has_sink(&self, ty: Type) -> bool {
-        self.sink_widths & ty.bits() != 0
     }
 
     /// The counts of all extensions and of the paid ones, once tidying is done.

@@ -34,6 +34,8 @@ pub use prices::Price;
 
 use crate::edges::Incoming;
 use crate::edit::Editor;
+use crate::essa::Flow;
+use crate::facts::Facts;
 use crate::report::{ExtensionOutcome, Report};
 use crate::transform::Transform;
 use conditions::Inquiry;
@@ -41,7 +43,7 @@ use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use extensions::{Charge, Extensions, charge};
+use extensions::{Charge, Extension, Extensions, charge};
 use fills::Fill;
 use narrowing::Narrowing;
 use planner::{Plan, Planner};
@@ -89,9 +91,11 @@ impl Widths {
 
     /// Asks the facts and decides, but changes nothing: an audit and the remarks come first.
     pub fn plan(&mut self, t: &mut Transform<'_>, graphs: Graphs<'_>) {
-        self.find_candidates(t.func);
-        if self.candidates.is_empty() {
+        if !self.find_candidates(t.func, &t.facts.essa.flow) {
             return;
+        }
+        for &index in &self.candidates {
+            self.extensions.all[index].outcome = ExtensionOutcome::Unprofitable;
         }
         self.uses.forget();
         self.frequencies.compute(t.func, graphs.cfg, graphs.domtree);
@@ -99,35 +103,62 @@ impl Widths {
         t.hardening.forget();
         self.plan_narrowing(t);
         self.survey(t, graphs.incoming);
-        self.plan_widening(t);
+        self.solve(t);
+        if self
+            .surveyor(t.func, t.facts, graphs.incoming)
+            .add_followers()
+        {
+            self.solve(t);
+        }
+        let planner = Planner {
+            func: t.func,
+            web: &self.web,
+            solver: &self.solver,
+            tariff: self.tariff,
+        };
+        planner.plan(&mut self.plan, || t.editor.may_rewrite());
     }
 
-    fn find_candidates(&mut self, func: &Function) {
+    /// Says whether any is worth a search. One on a load or on an argument of the function is so only
+    /// in a loop.
+    fn find_candidates(&mut self, func: &Function, flow: &Flow) -> bool {
         self.extensions.find_new(func);
         self.candidates.clear();
+        let (mut any_promises, mut paid_widths) = (false, 0);
         for (index, each) in self.extensions.all.iter_mut().enumerate() {
-            if !each.is_intact(func) {
-                each.outcome = ExtensionOutcome::Dead;
-            } else if charge(func, self.tariff, each.inst, each.fill) == Charge::Free {
-                each.outcome = ExtensionOutcome::Free;
-            } else {
-                each.outcome = ExtensionOutcome::Unprofitable;
-                self.candidates.push(index);
-            }
+            let charge =
+                (each.is_intact(func)).then(|| charge(func, self.tariff, each.inst, each.fill));
+            each.outcome = match charge {
+                None => ExtensionOutcome::Dead,
+                Some(Charge::Free) => ExtensionOutcome::Free,
+                Some(charge) => {
+                    self.candidates.push(index);
+                    any_promises = any_promises || each.promises(func, flow);
+                    if charge == Charge::Paid {
+                        paid_widths |= func.dfg.value_type(each.result).bits();
+                    }
+                    ExtensionOutcome::Negligible
+                }
+            };
         }
+        let Extensions { all, sinks, .. } = &mut self.extensions;
+        sinks.retain(|&sink| paid_widths & func.dfg.value_type(sink).bits() != 0);
+        self.narrowing.find_upstream(func, sinks);
+        let is_narrowable =
+            |&index: &usize| all[index].may_narrow(func, self.tariff, &self.narrowing);
+        any_promises || self.candidates.iter().any(is_narrowable)
     }
 
     /// Narrowing adds no extension, so where it gains it is never dearer than widening.
     fn plan_narrowing(&mut self, t: &mut Transform<'_>) {
         let (func, frequencies) = (&*t.func, &self.frequencies);
         self.candidates.retain(|&index| {
-            let result = self.extensions.all[index].result;
-            if !self.extensions.has_sink(func.dfg.value_type(result)) {
+            let each = &mut self.extensions.all[index];
+            if !each.may_narrow(func, self.tariff, &self.narrowing) {
                 return true;
             }
-            let each = &mut self.extensions.all[index];
             self.uses.find(func, &t.facts.essa.flow);
-            if self.uses.first(result).is_none() {
+            if self.uses.first(each.result).is_none() {
                 return false;
             }
             let Some(proposal) =
@@ -154,47 +185,55 @@ impl Widths {
         // There are only a few distinct keys, so this is linear.
         (self.candidates).sort_by_key(|&index| Reverse(self.frequencies.of(func, all[index].inst)));
         self.survey.clear();
-        let mut surveyor = Surveyor {
+        for next in 0..self.candidates.len() {
+            let index = self.candidates[next];
+            let Extension {
+                inst, fill, result, ..
+            } = self.extensions.all[index];
+            let earlier = self
+                .survey
+                .fill_of(func, &self.web, func.dfg.inst_args(inst)[0]);
+            let shared = earlier.filter(|&earlier| {
+                earlier != fill && earlier != Fill::Anything && {
+                    let (trust, facts) = (t.hardening.trust_for(func, result), &mut *t.facts);
+                    Inquiry { func, facts, trust }.is_nonnegative(inst)
+                }
+            });
+            (self.surveyor(func, t.facts, incoming)).add_extension(
+                index,
+                inst,
+                shared.unwrap_or(fill),
+            );
+        }
+        self.surveyor(func, t.facts, incoming).finish();
+    }
+
+    fn surveyor<'a>(
+        &'a mut self,
+        func: &'a Function,
+        facts: &'a Facts,
+        incoming: &'a Incoming,
+    ) -> Surveyor<'a> {
+        Surveyor {
             state: &mut self.survey,
             web: &mut self.web,
             uses: &mut self.uses,
             func,
-            facts: t.facts,
+            flow: &facts.essa.flow,
             incoming,
             frequencies: &self.frequencies,
             narrowing: &self.narrowing,
             tariff: self.tariff,
-        };
-        for &index in &self.candidates {
-            let (inst, own) = (all[index].inst, all[index].fill);
-            let operand = func.dfg.inst_args(inst)[0];
-            let other = surveyor.fill_of(operand).filter(|&fill| {
-                fill != own && fill != Fill::Anything && {
-                    let trust = t.hardening.trust_for(func, all[index].result);
-                    let facts = &mut *surveyor.facts;
-                    Inquiry { func, facts, trust }.is_nonnegative(inst)
-                }
-            });
-            surveyor.add_extension(index, inst, other.unwrap_or(own));
         }
-        surveyor.finish();
     }
 
-    fn plan_widening(&mut self, t: &mut Transform<'_>) {
+    fn solve(&mut self, t: &mut Transform<'_>) {
         let func = &*t.func;
-        self.solver
-            .solve(&mut self.web, self.tariff, |web, node, inst, row| {
-                let trust = t.hardening.trust_for(func, web.nodes[node].value);
-                let facts = &mut *t.facts;
-                Inquiry { func, facts, trust }.allows(web, node, inst, row)
-            });
-        let planner = Planner {
-            func,
-            web: &self.web,
-            solver: &self.solver,
-            tariff: self.tariff,
-        };
-        planner.plan(&mut self.plan, || t.editor.may_rewrite());
+        (self.solver).solve(&mut self.web, self.tariff, |web, node, inst, row| {
+            let trust = t.hardening.trust_for(func, web.nodes[node].value);
+            let facts = &mut *t.facts;
+            Inquiry { func, facts, trust }.allows(web, node, inst, row)
+        });
     }
 
     /// Carries out the plan. No instruction or edge may have been removed since it was made.

@@ -12,9 +12,12 @@ use super::values::{
     constant, definition, immediate, is_repeated_if_reduced, opcode_of, store_from, stored_bits,
 };
 use crate::edit::{Editor, before};
-use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
+use crate::facts::domain::Width;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstBuilderBase, Opcode, Type, Value};
+use cranelift_codegen::ir::{
+    Function, Inst, InstBuilder, InstBuilderBase, Opcode, Type, Value, types,
+};
 use smallvec::{SmallVec, smallvec};
 
 /// The search from one extension gives up after so many uses.
@@ -42,15 +45,18 @@ pub(super) struct Narrowing {
     types: SecondaryMap<Inst, Option<Type>>,
     parts: Vec<(Inst, Part, Type)>,
     twins: SecondaryMap<Value, PackedOption<Value>>,
+    /// The values from which some way leads to a sink.
+    upstream: EntitySet<Value>,
 }
 
-/// The operand of which the instruction may demand only low bits. A function with no such operand
-/// of an extension's type has nothing to narrow for it.
+/// The operand of which the instruction may demand only low bits.
+#[inline]
 pub(super) fn sink_operand(func: &Function, inst: Inst, opcode: Opcode) -> Option<Value> {
     use Opcode::*;
     let args = || func.dfg.inst_args(inst);
     match opcode {
-        Ireduce | Istore8 | Istore16 | Istore32 | Band => Some(args()[0]),
+        Ireduce | Istore8 | Istore16 | Istore32 => Some(args()[0]),
+        Band => Some(args()[0]).filter(|&masked| func.dfg.value_type(masked) == types::I64),
         Ishl | Ushr | Sshr | Rotl | Rotr => {
             Some(args()[1]).filter(|&amount| opcode_of(func, amount) != Some(Iconst))
         }
@@ -62,6 +68,23 @@ impl Narrowing {
     pub fn clear(&mut self) {
         self.types.clear();
         self.parts.clear();
+    }
+
+    /// Walks back from the sinks. Only an extension that this meets is worth a search.
+    pub fn find_upstream(&mut self, func: &Function, sinks: &mut Vec<Value>) {
+        self.upstream.clear();
+        while let Some(value) = sinks.pop().map(|value| func.dfg.resolve_aliases(value)) {
+            if self.upstream.insert(value)
+                && let Some((inst, data)) = definition(func, value)
+                && (rows(data.opcode()).first()).is_some_and(|row| row.gives == Fill::Anything)
+            {
+                sinks.extend(func.dfg.inst_args(inst));
+            }
+        }
+    }
+
+    pub fn is_upstream(&self, value: Value) -> bool {
+        self.upstream.contains(value)
     }
 
     pub fn rewrites(&self, inst: Inst) -> bool {
@@ -211,7 +234,9 @@ fn part(func: &Function, tariff: &Tariff, each: Use, narrow: Type) -> Option<Par
             (stored_bits(func, inst)? <= narrow.bits()).then_some(Part::Store)
         }
         // An amount is masked to fewer than eight bits.
-        (Ishl | Ushr | Sshr | Rotl | Rotr, 1) => Some(Part::ShiftAmount),
+        (Ishl | Ushr | Sshr | Rotl | Rotr, 1) => {
+            Width::of(func.dfg.ctrl_typevar(inst)).map(|_| Part::ShiftAmount)
+        }
         (Band, 0)
             if second_is_below(1 << narrow.bits())
                 && tariff.gives_free(Band, narrow, Fill::Zeros) =>

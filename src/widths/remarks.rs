@@ -81,7 +81,7 @@ impl Writer<'_> {
             frequencies,
             ..
         } = self.widths;
-        let is_priced = !matches!(each.outcome, NotTried | Free | Dead);
+        let is_priced = !matches!(each.outcome, NotTried | Negligible | Free | Dead);
         ExtensionRemark {
             inst: each.inst,
             srcloc: self.func.srcloc(each.inst),

@@ -43,9 +43,13 @@ impl Solver {
         tariff: &Tariff,
         mut allows: impl FnMut(&Web, NodeId, Inst, &Row) -> bool,
     ) {
-        self.accounts.clear();
         for node in web.nodes.keys() {
-            self.accounts[node] = open_account(web, node, tariff);
+            let account = open_account(web, node, tariff);
+            match web.nodes[node].way {
+                // An earlier round dropped it, for the reasons that its account shows.
+                Way::Extended(Obstacle::Dear) => self.accounts[node].share = account.share,
+                _ => self.accounts[node] = account,
+            }
         }
         for node in web.nodes.keys() {
             match web.nodes[node].is_wide() {

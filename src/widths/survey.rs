@@ -8,8 +8,7 @@ use super::uses::{Role, Use, Uses};
 use super::values::{constant, extending_load, is_repeated_if_reduced, opcode_of, stored_bits};
 use super::web::{Need, NeedId, Node, NodeId, Obstacle, Place, Way, Web};
 use crate::edges::{Arguments, Incoming};
-use crate::essa::with_flag;
-use crate::facts::Facts;
+use crate::essa::{Flow, with_flag};
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
@@ -37,6 +36,12 @@ impl Survey {
         self.consumers.clear();
         self.has_arguments = false;
     }
+
+    /// The fill that an earlier extension has asked of the value.
+    pub fn fill_of(&self, func: &Function, web: &Web, value: Value) -> Option<Fill> {
+        let node = self.of_value[func.dfg.resolve_aliases(value)][0].expand()?;
+        Some(web.nodes[node].fill)
+    }
 }
 
 pub(super) struct Surveyor<'a> {
@@ -44,7 +49,7 @@ pub(super) struct Surveyor<'a> {
     pub web: &'a mut Web,
     pub uses: &'a mut Uses,
     pub func: &'a Function,
-    pub facts: &'a mut Facts,
+    pub flow: &'a Flow,
     pub incoming: &'a Incoming,
     pub frequencies: &'a Frequencies,
     pub narrowing: &'a Narrowing,
@@ -52,12 +57,6 @@ pub(super) struct Surveyor<'a> {
 }
 
 impl Surveyor<'_> {
-    /// The fill that an earlier extension has asked of the value.
-    pub fn fill_of(&self, value: Value) -> Option<Fill> {
-        let node = self.state.of_value[self.func.dfg.resolve_aliases(value)][0].expand()?;
-        Some(self.web.nodes[node].fill)
-    }
-
     /// Adds an extension, which the operand with this fill would replace.
     pub fn add_extension(&mut self, index: usize, inst: Inst, fill: Fill) {
         let dfg = &self.func.dfg;
@@ -68,18 +67,28 @@ impl Surveyor<'_> {
         self.find_inputs();
     }
 
+    /// Completes the web that the extensions need.
     pub fn finish(&mut self) {
-        loop {
-            if let Some(need) = self.state.loose.pop() {
-                let user = self.web.needs[need].user.unwrap();
-                self.attach(need, self.web.nodes[user].wide);
-            } else if let Some(node) = self.state.unfollowed.pop() {
-                self.follow(node);
-            } else {
-                return;
-            }
+        while let Some(need) = self.state.loose.pop() {
+            let user = self.web.needs[need].user.unwrap();
+            self.attach(need, self.web.nodes[user].wide);
             self.find_inputs();
         }
+    }
+
+    /// Adds the followers of the operations that are still wide, and says whether there are any such
+    /// operations. This takes the uses of all values, so it waits until the solver has dropped most.
+    pub fn add_followers(&mut self) -> bool {
+        let mut any = false;
+        while let Some(node) = self.state.unfollowed.pop() {
+            if self.web.nodes[node].is_wide() {
+                self.follow(node);
+                self.find_inputs();
+                self.finish();
+                any = true;
+            }
+        }
+        any
     }
 
     fn need(&mut self, user: Option<NodeId>, place: Place, value: Value, fill: Fill) -> NeedId {
@@ -194,7 +203,7 @@ impl Surveyor<'_> {
         let mut opcode = dfg.insts[inst].opcode();
         if let Some((_, plain)) = with_flag(opcode) {
             // With its check removed, it is the plain operation.
-            self.uses.find(self.func, &self.facts.essa.flow);
+            self.uses.find(self.func, self.flow);
             let &flag = dfg.inst_results(inst).get(1)?;
             opcode = self.uses.first(flag).is_none().then(|| plain.opcode())?;
         }
@@ -254,7 +263,7 @@ impl Surveyor<'_> {
 
     /// Finds the users of an operation that could go wide with it.
     fn follow(&mut self, node: NodeId) {
-        self.uses.find(self.func, &self.facts.essa.flow);
+        self.uses.find(self.func, self.flow);
         let (start, mut repeats) = (self.web.followers.len() as u32, Price::FREE);
         let mut next = self.uses.first(self.web.nodes[node].value);
         while let Some(each) = next.map(|id| self.uses.all[id]) {

@@ -53,6 +53,7 @@ impl Extension {
             ExtensionOutcome::Narrowed => "narrowed",
             ExtensionOutcome::Dead => "dead",
             ExtensionOutcome::Free => "free",
+            ExtensionOutcome::Negligible => "negligible",
             ExtensionOutcome::Unprofitable => "unprofitable",
             ExtensionOutcome::Hardened => "hardened",
             ExtensionOutcome::OverLimit => "over-limit",
