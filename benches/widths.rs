@@ -7,7 +7,7 @@
 use anyhow::{Result, anyhow, ensure};
 use clap::Parser;
 use clif_prove::{Config, Hints, Optimizer, Pass, lowering_isa};
-use clif_prove_jit::{Buffer, Outcome, Program};
+use clif_prove_jit::{Outcome, Program};
 use cranelift_codegen::Context;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Function, Opcode, types};
@@ -15,6 +15,9 @@ use cranelift_codegen::isa::{self, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
 use std::process::Command;
+
+/// The 16 KiB that a `ptr` stands for. The harness's own guarded buffers are too large for Valgrind.
+const BUFFER_WORDS: usize = 2048;
 
 #[derive(Parser)]
 struct Cli {
@@ -222,7 +225,10 @@ fn call(func: Function, isa: &dyn TargetIsa, line: &str) -> Result<()> {
     let (mut buffers, mut args) = (Vec::new(), Vec::new());
     for (word, param) in line.split_whitespace().zip(&func.signature.params) {
         let number = match word {
-            "ptr" => buffers.push_mut(Buffer::new()?).address() as i128,
+            "ptr" => buffers
+                .push_mut(vec![0u64; BUFFER_WORDS])
+                .as_mut_ptr()
+                .expose_provenance() as i128,
             _ => word.parse()?,
         };
         args.push(DataValue::from_integer(number, param.value_type)?);

@@ -279,6 +279,26 @@ fn names_in_the_page_stay_text() {
 }
 
 #[test]
+fn extensions_are_counted_and_priced() {
+    let file = "tests/filetests/widths/explain.clif";
+    let text = std::fs::read_to_string(file).unwrap();
+    let json: serde_json::Value =
+        serde_json::from_str(&output("explain --json -", &text, 0)).unwrap();
+    let [widened, wraps] = [0, 1].map(|index| &json["functions"][index]["extensions"][0]);
+    assert_eq!(widened["outcome"], "widened");
+    assert_eq!(widened["left"], serde_json::json!({"time": 8, "bytes": 3}));
+    assert_eq!(wraps["removed"], false);
+    assert_eq!(
+        wraps["obstacles"][0]["at"]["instruction"],
+        "v21 = iadd v10, v4"
+    );
+    assert_eq!(
+        json["functions"][3]["paid_extensions"],
+        serde_json::json!({"before": 1, "after": 0})
+    );
+}
+
+#[test]
 fn run_fails_on_a_wrong_expectation() {
     let cases = [
         (
