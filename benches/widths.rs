@@ -13,7 +13,7 @@ use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Function, Opcode, types};
 use cranelift_codegen::isa::{self, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
+use cranelift_reader::{Details, IsaSpec, ParseOptions, TestFile, parse_test};
 use std::process::Command;
 
 /// The 16 KiB that a `ptr` stands for. The harness's own guarded buffers are too large for Valgrind.
@@ -56,43 +56,44 @@ fn main() -> Result<()> {
     if !cli.call {
         println!("paid in loops   after a 2nd mid-end                 bytes");
     }
-    cli.files.iter().try_for_each(|file| program(&cli, file))
-}
-
-fn program(cli: &Cli, file: &str) -> Result<()> {
-    let text = std::fs::read_to_string(file)?;
-    let parsed = parse_test(&text, ParseOptions::default())?;
-    let IsaSpec::Some(targets) = &parsed.isa_spec else {
-        return Err(anyhow!("{file} names no target"));
-    };
-    let isa = at_speed(&*targets[0])?;
     let config = Config::default().harden(!cli.no_harden);
     let mut optimizers =
         [false, true].map(|on| Optimizer::new(config.clone().pass(Pass::Widths, on)));
+    for file in &cli.files {
+        let text = std::fs::read_to_string(file)?;
+        let parsed = parse_test(&text, ParseOptions::default())?;
+        let IsaSpec::Some(targets) = &parsed.isa_spec else {
+            return Err(anyhow!("{file} names no target"));
+        };
+        let isa = at_speed(&*targets[0])?;
+        match cli.call {
+            true => make_calls(&parsed, &mut optimizers, &*isa)?,
+            false => compare(&parsed, &mut optimizers, &*isa, file, cli.each)?,
+        }
+    }
+    Ok(())
+}
 
+fn hints(func: &Function, details: &Details<'_>) -> Result<Hints> {
+    let mut hints = Hints::new();
+    for comment in &details.comments {
+        hints.add_comment(comment.text, func)?;
+    }
+    Ok(hints)
+}
+
+fn compare(
+    parsed: &TestFile<'_>,
+    optimizers: &mut [Optimizer; 2],
+    isa: &dyn TargetIsa,
+    file: &str,
+    print_each: bool,
+) -> Result<()> {
     let mut totals = [Figures::default(); 2];
     let (mut shrunk, mut grown, mut too_much, mut most) = (0, 0, 0, 0);
     for (func, details) in &parsed.functions {
-        let mut hints = Hints::new();
-        for comment in &details.comments {
-            hints.add_comment(comment.text, func)?;
-        }
-        if cli.call {
-            let line = details
-                .comments
-                .iter()
-                .find_map(|each| each.text.strip_prefix("; bench:"));
-            if let Some(line) = line {
-                println!("{}", func.name);
-                for optimizer in &mut optimizers {
-                    let mut ctx = Context::for_function(func.clone());
-                    optimizer.optimize(&mut ctx, &*isa, &hints)?;
-                    call(ctx.func, &*isa, line)?;
-                }
-            }
-            continue;
-        }
-        let [off, on] = (optimizers.each_mut()).map(|each| measure(each, func, &hints, &*isa));
+        let hints = hints(func, details)?;
+        let [off, on] = (optimizers.each_mut()).map(|each| measure(each, func, &hints, isa));
         let (off, on) = (off?, on?);
         for (total, figures) in totals.iter_mut().zip([off, on]) {
             total.paid_in_loops += figures.paid_in_loops;
@@ -104,12 +105,9 @@ fn program(cli: &Cli, file: &str) -> Result<()> {
         grown += usize::from(growth > 0);
         too_much += usize::from(growth > 16.max(off.bytes / 100));
         most = most.max(growth);
-        if cli.each && off != on {
+        if print_each && off != on {
             print(off, on, &func.name.to_string());
         }
-    }
-    if cli.call {
-        return Ok(());
     }
     print(totals[0], totals[1], file);
     println!(
@@ -216,6 +214,26 @@ fn count_executed() -> Result<()> {
             "{off:>9} -> {on:<9} {:+6.1}%  {name}",
             100.0 * (on / off - 1.0)
         );
+    }
+    Ok(())
+}
+
+/// Prints the name of each function that has a `bench:` line, and calls both its versions.
+fn make_calls(
+    parsed: &TestFile<'_>,
+    optimizers: &mut [Optimizer; 2],
+    isa: &dyn TargetIsa,
+) -> Result<()> {
+    for (func, details) in &parsed.functions {
+        let mut comments = details.comments.iter();
+        if let Some(line) = comments.find_map(|each| each.text.strip_prefix("; bench:")) {
+            println!("{}", func.name);
+            for optimizer in &mut *optimizers {
+                let mut ctx = Context::for_function(func.clone());
+                optimizer.optimize(&mut ctx, isa, &hints(func, details)?)?;
+                call(ctx.func, isa, line)?;
+            }
+        }
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use crate::case::Case;
 use crate::compare::Tester;
 use crate::setting::{Setting, Twist};
-use clif_prove::{CheckKind, Outcome, Pass};
+use clif_prove::{CheckKind, ExtensionOutcome, Outcome, Pass};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -16,6 +16,8 @@ pub enum Event {
     Outcome(Outcome),
     /// A check of this kind is decided by facts, and removed.
     Removed(CheckKind),
+    /// An extension has this outcome.
+    Extension(ExtensionOutcome),
 }
 
 impl fmt::Display for Event {
@@ -23,6 +25,7 @@ impl fmt::Display for Event {
         match self {
             Self::Pass(pass) => write!(f, "changed by pass {pass}"),
             Self::Outcome(outcome) => write!(f, "outcome {outcome:?}"),
+            Self::Extension(outcome) => write!(f, "extension {outcome:?}"),
             Self::Removed(kind) => write!(f, "proved and removed: {kind}"),
         }
     }
@@ -75,6 +78,8 @@ impl Census {
                 .iter()
                 .map(|&kind| (Event::Removed(kind), false)),
         );
+        let extensions = report.extension_remarks().iter();
+        events.extend(extensions.map(|remark| (Event::Extension(remark.outcome), true)));
         for remark in report.remarks() {
             let is_proved = remark.outcome.is_removed() && remark.outcome != Outcome::Dead;
             events.extend([

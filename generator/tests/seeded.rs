@@ -1,6 +1,6 @@
 //! The quick run, and tests that it would notice a fault.
 
-use clif_prove::{CheckKind, Outcome, Pass};
+use clif_prove::{CheckKind, ExtensionOutcome, Outcome, Pass};
 use clif_prove_generator::{Campaign, Case, Depth, Event, Fault, Tester, bytes_of};
 use std::{fs, path::Path, process::Command};
 
@@ -31,7 +31,12 @@ fn the_pass_fires_often_and_changes_no_behaviour() {
         Outcome::Unproved,
         Outcome::Hardened,
     ];
-    for event in passes.chain(kinds).chain(outcomes.map(Event::Outcome)) {
+    let extensions = [ExtensionOutcome::Widened, ExtensionOutcome::Narrowed].map(Event::Extension);
+    for event in passes
+        .chain(kinds)
+        .chain(outcomes.map(Event::Outcome))
+        .chain(extensions)
+    {
         assert!(summary.census.share(event) >= 0.01, "too rare: {event}");
     }
     let trap_share = summary.traps as f64 / summary.calls as f64;

@@ -5,7 +5,9 @@ use super::terms::Term;
 use super::{Builder, TYPES};
 use crate::case::Interval;
 use cranelift_codegen::ir::types::{F64, I8, I32, I64, I128};
-use cranelift_codegen::ir::{InstBuilder, Opcode, Value};
+use cranelift_codegen::ir::{
+    InstBuilder, MemFlagsData, Opcode, StackSlotData, StackSlotKind, Value,
+};
 
 impl Builder<'_, '_> {
     /// Any operation, with a claim on its result that is often true.
@@ -13,7 +15,7 @@ impl Builder<'_, '_> {
         use Opcode::*;
         let a = self.claimed_term();
         let (ty, b) = (a.ty(), self.partner(a));
-        let (result, bound) = match self.tape.below(16) {
+        let (result, bound) = match self.tape.below(20) {
             0..3 => {
                 let opcode = self
                     .tape
@@ -38,6 +40,13 @@ impl Builder<'_, '_> {
                 (self.binary(opcode, a, b), a)
             }
             9 | 12 => (self.unary(a), Term::Constant(ty, ty.bits().into())),
+            16..20 => {
+                let result = self.low_bits_of_wide(a);
+                (
+                    result,
+                    Term::Constant(result.ty(), self.number(result.ty())),
+                )
+            }
             13..16 => (self.rounded(a), a),
             10 => {
                 let (to, signed) = (self.tape.pick(&TYPES), self.tape.one_in(2));
@@ -69,6 +78,65 @@ impl Builder<'_, '_> {
             }
             _ => self.check_that(claim),
         }
+    }
+
+    /// Extends a term, computes with it, and uses as many bits as it had, or nearly as many.
+    fn low_bits_of_wide(&mut self, term: Term) -> Term {
+        use Opcode::*;
+        let narrow = match term.ty() {
+            I64 => self.tape.pick(&[I8, I32]),
+            ty => ty,
+        };
+        let signed = self.tape.one_in(2);
+        let wide = self.tape.pick(&[I64, narrow.double_width().unwrap_or(I64)]);
+        let value = self.read(term);
+        let value = self.convert(value, narrow, signed);
+        let mut value = self.convert(value, wide, signed);
+        for _ in 0..self.tape.below(4) {
+            let opcode = self
+                .tape
+                .pick(&[Iadd, Isub, Imul, Band, Bor, Bxor, Ishl, Ishl, Ushr]);
+            let other = match opcode {
+                Ishl | Ushr => Term::Constant(wide, self.small() * self.tape.pick(&[1, 1, 4])),
+                _ => self.operand(wide),
+            };
+            let other = self.read(other);
+            let (inst, dfg) = self.code.ins().Binary(opcode, wide, value, other);
+            value = dfg.first_result(inst);
+        }
+        let other = self.term(wide);
+        let other = self.read(other);
+        let result = match self.tape.below(4) {
+            0 => self.code.ins().rotl(other, value),
+            1 => {
+                let bits = narrow.bits() + self.tape.pick(&[0, 0, 1]);
+                let mask = self.constant(wide, (1 << bits) - 2);
+                self.code.ins().band(value, mask)
+            }
+            2 => {
+                let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3);
+                let slot = self.code.create_sized_stack_slot(slot);
+                let (address, flags) = (
+                    self.code.ins().stack_addr(I64, slot, 0),
+                    MemFlagsData::trusted(),
+                );
+                self.code.ins().store(flags, other, address, 0);
+                match self.tape.pick(&[8, narrow.bits(), wide.bits() / 2]) {
+                    8 => self.code.ins().istore8(flags, value, address, 0),
+                    16 => self.code.ins().istore16(flags, value, address, 0),
+                    _ => self.code.ins().istore32(flags, value, address, 0),
+                };
+                self.code.ins().load(wide, flags, address, 0)
+            }
+            _ => {
+                let to = self
+                    .tape
+                    .pick(&[narrow, I8, wide.half_width().unwrap_or(I8)]);
+                self.convert(value, to, signed)
+            }
+        };
+        self.observe(result);
+        self.keep(result)
     }
 
     fn unary(&mut self, term: Term) -> Term {
