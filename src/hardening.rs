@@ -3,6 +3,8 @@
 //! A fact that rests on a branch or a trap is false then. If it took a mask, a clamp or an extension
 //! out of an address, or out of the condition of a Spectre guard, the processor could be made to
 //! load from anywhere. So such values are rewritten only by facts that hold in speculation too.
+//!
+//! A value that is returned, or stored outside a stack slot, is not followed further.
 
 use crate::edges::{Arguments, Incoming};
 use crate::facts::Trust;

@@ -4,7 +4,7 @@ use crate::audit::{self, Places};
 use crate::checks::Checks;
 use crate::edit::Editor;
 use crate::essa::{self, LoadOptions, Purpose, Repeats};
-use crate::facts::Facts;
+use crate::facts::{Choices, Facts};
 use crate::hardening::Hardening;
 use crate::hints::Markers;
 use crate::lowering::Lowering;
@@ -79,10 +79,8 @@ impl Optimizer {
         isa: &dyn TargetIsa,
         hints: &Hints,
     ) -> Result<Report, Error> {
-        if *hints != Hints::new() {
-            ctx.verify_if(isa)?;
-            hints.validate(&ctx.func)?;
-        }
+        ctx.verify_if(isa)?;
+        hints.validate(&ctx.func)?;
         // Cranelift's verifier accepts a function with no blocks, but its mid-end does not.
         if ctx.func.layout.entry_block().is_none() {
             return Ok(Report::default());
@@ -125,6 +123,7 @@ impl Optimizer {
 
     fn run_passes(&mut self, ctx: &mut Context, isa: &dyn TargetIsa, input: Input<'_>) -> Report {
         self.editor.start(&self.config);
+        self.facts.choices = Choices::of(isa);
         self.hardening.start(self.config.harden);
         self.tidy.start(&ctx.func, ctx.domtree.cfg_postorder());
         if self.config.runs(Pass::Tidy) {
@@ -188,12 +187,9 @@ impl Optimizer {
         if let Some(places) = places {
             audit::insert_tests(&mut ctx.func, &self.facts, places);
         }
-        let remarks = self
-            .config
-            .remarks
-            .then(|| self.remarks(&ctx.func, input))
-            .unwrap_or_default();
+        let mut remarks = Vec::new();
         if self.config.remarks {
+            remarks = self.remarks(&ctx.func, input);
             report.extension_remarks =
                 (self.widths).remarks(&ctx.func, &mut self.facts, input.values);
         }

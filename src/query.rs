@@ -3,7 +3,7 @@
 use crate::edges::{Incoming, is_defined_before};
 use crate::essa::{Atom, LoadOptions, Purpose, Repeats, Site, Var};
 use crate::facts::domain::{Range, Sign};
-use crate::facts::{Effort, Facts, Trust};
+use crate::facts::{Choices, Effort, Facts, Trust};
 use crate::hints::Markers;
 use crate::{Config, Error, Hints, midend, tidy};
 use cranelift_codegen::Context;
@@ -58,7 +58,7 @@ pub enum Runs {
     Executed,
     /// Also those that a processor starts on a mispredicted branch, or past a trap. Ask for this
     /// before you take a mask, a clamp or a guard out of an address. Such an answer rests on no
-    /// test, and on no hint but one on loads at a fixed offset from a parameter.
+    /// test, and on no hint but that a place is stable, or the range of one at a fixed offset from a parameter.
     Speculated,
 }
 
@@ -113,6 +113,7 @@ impl Query {
             purpose: Purpose::Analysis,
         };
         (query.facts.essa).compute(&ctx.func, &ctx.domtree, &incoming, options);
+        query.facts.choices = Choices::of(isa);
         // Each question has a limit of its own, and takes no fuel from the next.
         (query.facts).start(&Config::default().fuel_per_inst(u32::MAX));
         Ok(query)

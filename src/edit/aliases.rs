@@ -2,8 +2,8 @@
 //! holds in place.
 
 use cranelift_codegen::ir::{
-    Function, Inst, InstructionData, MemFlags, MemFlagsData, Value, ValueLabelAssignments,
-    ValueLabelStart,
+    Function, Inst, InstructionData, MemFlags, MemFlagsData, Value, ValueDef,
+    ValueLabelAssignments, ValueLabelStart,
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -15,6 +15,7 @@ const MAX_LABEL_ALIASES: usize = 10;
 #[derive(Default)]
 pub(crate) struct Aliases {
     are_pending: bool,
+    distrusts_params: bool,
     pinned: Vec<Inst>,
 }
 
@@ -33,12 +34,21 @@ impl Aliases {
         self.are_pending = true;
     }
 
+    /// Says that edges or arguments may have changed. A later mid-end may then find a parameter
+    /// needless, so that it no longer holds a load in place.
+    pub fn distrust_params(&mut self) {
+        self.distrusts_params = true;
+    }
+
     /// Puts the values for which aliases stand in their places.
     pub fn resolve(&mut self, func: &mut Function) {
-        if std::mem::take(&mut self.are_pending) {
+        if self.are_pending || self.distrusts_params {
             self.pin_loads(func);
+        }
+        if self.are_pending {
             func.dfg.resolve_all_aliases();
         }
+        (self.are_pending, self.distrusts_params) = (false, false);
     }
 
     /// A `can_move` load is held in place only by its operands. With one of them replaced, a later
@@ -51,7 +61,7 @@ impl Aliases {
         {
             if let InstructionData::Load { flags, arg, .. } = func.dfg.insts[inst]
                 && func.dfg.mem_flags[flags].can_move()
-                && is_made_of_alias(func, arg)
+                && may_have_changed(func, arg, self.distrusts_params)
             {
                 self.pinned.push(inst);
             }
@@ -67,8 +77,8 @@ impl Aliases {
     }
 }
 
-/// A block's parameter, or an instruction that cannot move, still holds its users where it did.
-fn is_made_of_alias(func: &Function, address: Value) -> bool {
+/// An instruction that cannot move still holds its users where it did, and so may a parameter.
+fn may_have_changed(func: &Function, address: Value, distrusts_params: bool) -> bool {
     let mut pending: SmallVec<[Value; 8]> = smallvec![address];
     for _ in 0..MAX_ADDRESS_PARTS {
         let Some(value) = pending.pop() else {
@@ -77,8 +87,14 @@ fn is_made_of_alias(func: &Function, address: Value) -> bool {
         if !func.dfg.value_is_real(value) {
             return true;
         }
-        let Some(inst) = func.dfg.value_def(value).inst() else {
-            continue;
+        let inst = match func.dfg.value_def(value) {
+            ValueDef::Result(inst, _) => inst,
+            ValueDef::Param(block, _)
+                if distrusts_params && Some(block) != func.layout.entry_block() =>
+            {
+                return true;
+            }
+            _ => continue,
         };
         let can_move = match func.dfg.insts[inst] {
             InstructionData::Load { flags, .. } => func.dfg.mem_flags[flags].can_move(),

@@ -11,6 +11,7 @@ pub(crate) use aliases::Aliases;
 use crate::edges::destinations;
 use crate::{AuditFailure, Config};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode, Value};
 
@@ -29,6 +30,7 @@ pub(crate) struct Editor {
     limit: Option<u32>,
     rewrites: u64,
     deferred: Vec<Deferred>,
+    origins: SecondaryMap<Value, PackedOption<Value>>,
 }
 
 /// A cursor that inserts before `inst`, with its source location.
@@ -41,6 +43,7 @@ pub(crate) fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
 impl Editor {
     pub fn start(&mut self, config: &Config) {
         (self.audit, self.limit, self.rewrites) = (config.audit, config.rewrite_limit, 0);
+        self.origins.clear();
     }
 
     /// Counts a rewrite, if the limit allows one more. Ask before each.
@@ -79,7 +82,12 @@ impl Editor {
         self.replace_blaming(func, result, with, AuditFailure::Rewrite);
     }
 
-    /// The same, with what an audit reports if the two differ.
+    /// The result in whose very place `value` was made. What is known of that is known of it.
+    pub fn origin(&self, value: Value) -> Option<Value> {
+        self.origins[value].expand()
+    }
+
+    /// The same as [`Editor::replace`], with what an audit reports if the two differ.
     pub fn replace_blaming(
         &mut self,
         func: &mut Function,
@@ -91,6 +99,15 @@ impl Editor {
             func.dfg.value_def(result).unwrap_inst(),
             func.dfg.value_type(result),
         );
+        // From further up, `with` may equal the result only under a branch in between.
+        if func
+            .dfg
+            .value_def(with)
+            .inst()
+            .is_some_and(|made| func.layout.next_inst(made) == Some(inst))
+        {
+            self.origins[with] = result.into();
+        }
         let old = func.dfg.replace_result(result, ty);
         self.aliases.make(func, result, with);
         if self.audit && ty.is_int() {
@@ -164,6 +181,9 @@ impl Editor {
                         [0] = call;
                 }
             }
+        }
+        if self.rewrites > 0 {
+            self.aliases.distrust_params();
         }
         self.aliases.resolve(func);
         edges_went

@@ -15,6 +15,7 @@ use crate::essa::{Atom, Essa, Literal, Point, Refinement, Site, Test, Var};
 use crate::{Config, Pass};
 use budget::Budget;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::isa::TargetIsa;
 use domain::{Order, Range, Sign};
 use ranges::Ranges;
 use relations::Relations;
@@ -32,6 +33,25 @@ pub(crate) enum Trust {
     Speculated,
 }
 
+/// How a target computes a minimum, an absolute value or a count of bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Choices {
+    /// By branches, perhaps, so that a misprediction may give any result.
+    #[default]
+    MayBranch,
+    BranchFree,
+}
+
+impl Choices {
+    pub fn of(isa: &dyn TargetIsa) -> Self {
+        if matches!(isa.name(), "x64" | "aarch64") {
+            Self::BranchFree
+        } else {
+            Self::MayBranch
+        }
+    }
+}
+
 /// Why something was not proved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Miss {
@@ -42,6 +62,7 @@ pub(crate) enum Miss {
 #[derive(Default)]
 pub(crate) struct Facts {
     pub essa: Essa,
+    pub choices: Choices,
     executed: Ranges,
     speculated: Ranges,
     relations: Relations,
@@ -53,8 +74,10 @@ pub(crate) struct Facts {
 impl Facts {
     /// Forgets all but `essa`, which has just been computed.
     pub fn start(&mut self, config: &Config) {
-        self.executed.reset(Trust::Executed, config.audit);
-        self.speculated.reset(Trust::Speculated, config.audit);
+        self.executed
+            .reset(Trust::Executed, self.choices, config.audit);
+        self.speculated
+            .reset(Trust::Speculated, self.choices, config.audit);
         self.relations.reset(config.audit || config.remarks);
         self.uses_ranges = config.runs(Pass::Ranges);
         self.uses_relations = config.runs(Pass::Relations);

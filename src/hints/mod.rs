@@ -198,6 +198,9 @@ pub struct Place {
 
 impl Place {
     /// The address in the function's parameter `index`, counted from 0.
+    ///
+    /// With no [`Place::deref`] after it, a hinted range is also trusted while a branch is mispredicted. So it
+    /// must hold on every path, which that of one arm of a tagged union does not.
     pub fn param(index: usize) -> Self {
         Self::at(Root::Param(index))
     }

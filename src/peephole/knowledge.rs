@@ -6,14 +6,11 @@ use crate::essa::{Atom, Site, Var};
 use crate::facts::domain::{Range, Width};
 use crate::facts::{Effort, Trust};
 use crate::transform::Transform;
-use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, InstructionData, Value};
 
 #[derive(Default)]
 pub(super) struct Knowledge {
-    /// For a new value, the var of the one whose place it took.
-    inherited: SecondaryMap<Value, PackedOption<Var>>,
     /// The place and the result of the instruction, if it is worth any facts.
     subject: Option<(Site, Value)>,
     trust: Option<Trust>,
@@ -30,10 +27,6 @@ pub(super) fn constant(func: &Function, value: Value) -> Option<u64> {
 }
 
 impl Knowledge {
-    pub fn start(&mut self) {
-        self.inherited.clear();
-    }
-
     pub fn move_to(&mut self, site: Site, result: Value, is_worth_facts: bool) {
         self.subject = is_worth_facts.then_some((site, result));
         self.trust = None;
@@ -41,22 +34,12 @@ impl Knowledge {
         self.relations.clear();
     }
 
-    /// The value for which `value` now stands, and to which what was known of it passes.
-    #[inline]
-    pub fn resolve(&mut self, t: &Transform<'_>, value: Value) -> Value {
-        let resolved = t.func.dfg.resolve_aliases(value);
-        if resolved != value && self.var(t, resolved).is_none() {
-            self.inherited[resolved] = self.var(t, value).into();
-        }
-        resolved
-    }
-
+    /// A new value has the var of the one in whose place it was made.
     fn var(&self, t: &Transform<'_>, value: Value) -> Option<Var> {
-        t.facts
-            .essa
-            .vars
-            .of(value)
-            .or(self.inherited[value].expand())
+        const MAX_REWRITES: usize = 8;
+        let line = std::iter::successors(Some(value), |&value| t.editor.origin(value));
+        line.take(MAX_REWRITES)
+            .find_map(|value| t.facts.essa.vars.of(value))
     }
 
     fn standpoint(&mut self, t: &mut Transform<'_>) -> Option<(Site, Trust)> {

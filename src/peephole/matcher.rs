@@ -45,7 +45,6 @@ impl<'a, 'f> Matcher<'a, 'f> {
         t.editor.may_rewrite().then_some(())?;
         state.uses.replace(t.func, inst, root, new);
         t.editor.replace(t.func, root, new);
-        state.knowledge.resolve(t, root);
         // The proof covers the trap of a division too, which tidying alone would keep.
         t.editor.remove(t.func, inst);
         Some(index)
@@ -76,7 +75,7 @@ impl Context for Matcher<'_, '_> {
         let Some(inst) = dfg.value_def(value).inst() else {
             return Shape::Other;
         };
-        let mut real = |value| self.state.knowledge.resolve(self.t, value);
+        let real = |value| self.t.func.dfg.resolve_aliases(value);
         match dfg.insts[inst] {
             InstructionData::UnaryImm { imm, .. } => Shape::Constant {
                 number: imm

@@ -15,6 +15,7 @@ mod uses;
 pub(crate) use generated::{FINGERPRINT, RULES};
 
 use crate::essa::Site;
+use crate::facts::{Choices, Trust};
 use crate::hints::Markers;
 use crate::transform::Transform;
 use cranelift_codegen::ir::{Value, condcodes::IntCC};
@@ -64,9 +65,14 @@ impl Peephole {
         checks_were_asked: bool,
     ) -> Vec<u64> {
         let mut counts = Vec::new();
-        self.knowledge.start();
         self.uses.compute(t, markers);
         while let Some(root) = self.uses.roots.pop() {
+            // A rule may make a `umin` or a `select`, which must not put a branch into an address.
+            if t.facts.choices == Choices::MayBranch
+                && t.hardening.trust_for(t.func, root.value) == Trust::Speculated
+            {
+                continue;
+            }
             let site = Site {
                 point: t.facts.essa.flow.before(root.inst),
                 block: root.block,

@@ -195,7 +195,13 @@ impl Narrowing {
                 cursor.ins().uextend(ty, masked)
             }
             Part::Store => return store_from(func, inst, low),
-            Part::ShiftAmount | Part::Operation => return func.dfg.inst_args_mut(inst)[1] = low,
+            // A new instruction, so that a load which depends on the amount is pinned.
+            Part::ShiftAmount | Part::Operation => {
+                let (opcode, shifted) =
+                    (func.dfg.insts[inst].opcode(), func.dfg.inst_args(inst)[0]);
+                let shift = before(func, inst).ins().Binary(opcode, ty, shifted, low).0;
+                func.dfg.first_result(shift)
+            }
         };
         editor.replace(func, func.dfg.first_result(inst), with);
     }

@@ -5,8 +5,8 @@
 
 use super::graph::{Graph, Node, Op, Turn};
 use crate::essa::{Atom, Def, Essa, Item, Literal, Point, Refinement, Var};
-use crate::facts::Trust;
-use crate::facts::domain::{BinaryOp, Range};
+use crate::facts::domain::{BinaryOp, Range, UnaryOp};
+use crate::facts::{Choices, Trust};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::Block;
 use cranelift_codegen::ir::condcodes::CondCode;
@@ -27,6 +27,7 @@ pub(super) struct Builder<'a> {
     essa: &'a Essa,
     pub graph: &'a mut Graph,
     trust: Trust,
+    choices: Choices,
     /// The turn of the helpers being made.
     turn: Turn,
     /// What the conditions of the enclosing `select`s say of vars, newest last.
@@ -34,11 +35,12 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(essa: &'a Essa, graph: &'a mut Graph, trust: Trust) -> Self {
+    pub fn new(essa: &'a Essa, graph: &'a mut Graph, trust: Trust, choices: Choices) -> Self {
         Self {
             essa,
             graph,
             trust,
+            choices,
             turn: Turn::default(),
             assumed: SmallVec::new(),
         }
@@ -58,6 +60,18 @@ impl<'a> Builder<'a> {
                 self.graph.given(self.essa.loads.places[place].range)
             }
             Def::Opaque | Def::Load(_) | Def::StackAddress(..) => {
+                self.graph.given(Range::full(data.width))
+            }
+            Def::Binary(BinaryOp::Min(_) | BinaryOp::Max(_), ..)
+            | Def::Unary(
+                UnaryOp::Abs
+                | UnaryOp::Clz
+                | UnaryOp::Cls
+                | UnaryOp::Ctz
+                | UnaryOp::Popcnt
+                | UnaryOp::Bitrev,
+                _,
+            ) if (self.trust, self.choices) == (Trust::Speculated, Choices::MayBranch) => {
                 self.graph.given(Range::full(data.width))
             }
             _ => {

@@ -12,8 +12,8 @@ mod build;
 mod graph;
 mod solve;
 
-use super::Trust;
 use super::domain::Range;
+use super::{Choices, Trust};
 use crate::essa::{Essa, Point, Var};
 use build::Builder;
 use graph::{Graph, Node};
@@ -33,6 +33,7 @@ pub(crate) struct RangeClaim {
 #[derive(Default)]
 pub(crate) struct Ranges {
     trust: Trust,
+    choices: Choices,
     graph: Graph,
     solver: Solver,
     /// The answers that are not the range of a var or a copy, if they are wanted.
@@ -40,8 +41,8 @@ pub(crate) struct Ranges {
 }
 
 impl Ranges {
-    pub fn reset(&mut self, trust: Trust, keep_claims: bool) {
-        self.trust = trust;
+    pub fn reset(&mut self, trust: Trust, choices: Choices, keep_claims: bool) {
+        (self.trust, self.choices) = (trust, choices);
         self.graph.clear();
         self.solver.reset();
         self.answers = keep_claims.then(Vec::new);
@@ -108,14 +109,16 @@ impl Ranges {
     }
 
     fn builder<'a>(&'a mut self, essa: &'a Essa) -> Builder<'a> {
-        Builder::new(essa, &mut self.graph, self.trust)
+        Builder::new(essa, &mut self.graph, self.trust, self.choices)
     }
 
     /// Where no run gets, any answer would be true; the one that decides nothing is given.
     fn solved(&mut self, essa: &Essa, node: Node) -> Range {
         if !self.graph[node].is_solved() {
-            self.solver
-                .solve(&mut Builder::new(essa, &mut self.graph, self.trust), node);
+            self.solver.solve(
+                &mut Builder::new(essa, &mut self.graph, self.trust, self.choices),
+                node,
+            );
         }
         let node = &self.graph[node];
         node.range.unwrap_or_else(|| Range::full(node.width))

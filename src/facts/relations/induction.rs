@@ -149,9 +149,10 @@ impl Search<'_> {
         };
         self.step(&goal, Claim::OnEntry(block, context), depth, |this| {
             if flow.is_header(block) {
-                let hypothesis = this
-                    .rows
-                    .batch(|rows| Some(rows.add(Some(goal.clone()), [])));
+                let hypothesis = this.rows.batch(|rows| {
+                    rows.add(Some(goal.clone()), []);
+                    Some(())
+                });
                 for row in hypothesis.iter() {
                     context.hypotheses = this.assume(context.hypotheses, Some(block), row);
                 }
