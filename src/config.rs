@@ -111,6 +111,15 @@ impl AuditFailure {
     pub fn from_trap_code(code: TrapCode) -> Option<Self> {
         Self::ALL.into_iter().find(|each| each.trap_code() == code)
     }
+
+    /// Whether `code` is that of a test of a derived fact.
+    pub(crate) fn is_of_fact(code: TrapCode) -> bool {
+        let failure = Self::from_trap_code(code);
+        matches!(
+            failure,
+            Some(Self::Range | Self::KnownBits | Self::Relation)
+        )
+    }
 }
 
 /// Settings for an [`Optimizer`](crate::Optimizer).
@@ -127,6 +136,7 @@ pub struct Config {
     pub(crate) harden: bool,
     pub(crate) audit: bool,
     pub(crate) remarks: bool,
+    pub(crate) version_loops: bool,
     pub(crate) fuel_per_inst: u32,
     pub(crate) rewrite_limit: Option<u32>,
 }
@@ -138,6 +148,7 @@ impl Default for Config {
             harden: true,
             audit: false,
             remarks: false,
+            version_loops: false,
             fuel_per_inst: 4,
             rewrite_limit: None,
         };
@@ -172,6 +183,15 @@ impl Config {
     #[must_use]
     pub fn remarks(mut self, on: bool) -> Self {
         self.remarks = on;
+        self
+    }
+
+    /// Whether to copy a loop whose checks one test before it can rule out, and to run the copy
+    /// without them when the test passes. Off by default, since code grows: a function by at most
+    /// half of its instructions, or by 400 if that is more.
+    #[must_use]
+    pub fn version_loops(mut self, on: bool) -> Self {
+        self.version_loops = on;
         self
     }
 
@@ -213,12 +233,13 @@ impl Config {
             harden,
             audit,
             remarks: _,
+            version_loops,
             fuel_per_inst,
             rewrite_limit,
         } = self;
         format!(
             "clif-prove {} cranelift {} passes={passes:x} harden={harden} audit={audit} \
-             fuel={fuel_per_inst} limit={rewrite_limit:?} rules={:x}",
+             versioning={version_loops} fuel={fuel_per_inst} limit={rewrite_limit:?} rules={:x}",
             env!("CARGO_PKG_VERSION"),
             cranelift_codegen::VERSION,
             crate::peephole::FINGERPRINT,

@@ -31,6 +31,7 @@ mod query;
 mod report;
 mod tidy;
 mod transform;
+mod versioning;
 mod widths;
 
 pub use config::{AuditFailure, Config, Pass, UnknownPass};
@@ -38,7 +39,9 @@ pub use hints::{Callee, HintError, Hints, LoadHint, Place, ValueHint};
 pub use lowering::lowering_isa;
 pub use optimizer::Optimizer;
 pub use query::{Query, Runs, ValueRange};
-pub use report::{CheckKind, Evidence, Outcome, Remark, Remedy, Report, RuleCount, Tally};
+pub use report::{
+    CheckKind, Evidence, Outcome, Remark, Remedy, Report, RuleCount, Tally, Versioned,
+};
 pub use report::{Count, ExtensionOutcome, ExtensionRemark};
 pub use widths::Price;
 

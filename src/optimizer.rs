@@ -1,5 +1,7 @@
 //! The pipeline, and the buffers that it reuses from function to function.
 
+mod rounds;
+
 use crate::audit::{self, Places};
 use crate::checks::Checks;
 use crate::edit::Editor;
@@ -11,6 +13,7 @@ use crate::lowering::Lowering;
 use crate::peephole::Peephole;
 use crate::tidy::{self, Tidy};
 use crate::transform::Transform;
+use crate::versioning::{Copies, Versioning};
 use crate::widths::{Graphs, Widths};
 use crate::{AuditFailure, Config, Error, Hints, Pass, Report, midend, report};
 use cranelift_codegen::settings::OptLevel;
@@ -48,6 +51,7 @@ pub struct Optimizer {
     lowering: Lowering,
     peephole: Peephole,
     widths: Widths,
+    versioning: Versioning,
 }
 
 /// What was known of a function before the mid-end.
@@ -56,6 +60,15 @@ struct Input<'a> {
     hints: &'a Hints,
     markers: Markers,
     values: usize,
+    round: Round<'a>,
+}
+
+/// The passes run once, unless loops are versioned.
+#[derive(Clone, Copy)]
+enum Round<'a> {
+    Only,
+    First,
+    Last(&'a Copies),
 }
 
 impl Optimizer {
@@ -93,15 +106,16 @@ impl Optimizer {
         tidy::unshare_tables(&mut ctx.func);
         let markers = Markers::plant(&mut ctx.func, hints);
         midend::run(ctx, isa).inspect_err(|_| markers.remove(&mut ctx.func))?;
-        let report = self.run_passes(
-            ctx,
-            isa,
-            Input {
-                hints,
-                markers,
-                values,
-            },
-        );
+        let input = Input {
+            hints,
+            markers,
+            values,
+            round: Round::Only,
+        };
+        let report = match self.config.version_loops && self.versioning.has_loops(ctx) {
+            true => self.run_rounds(ctx, isa, input),
+            false => self.run_passes(ctx, isa, input),
+        };
         ctx.verify_if(isa)?;
         Ok(report)
     }
@@ -130,17 +144,15 @@ impl Optimizer {
             self.tidy
                 .remove_copies(&mut ctx.func, &mut self.editor.aliases);
         }
-        let options = LoadOptions {
-            hints: input.hints,
-            endianness: isa.endianness(),
-            repeats: self.repeats(isa, input.hints),
-            purpose: Purpose::Analysis,
-        };
+        let options = self.load_options(isa, input.hints);
         self.read(ctx, options);
         let unchanged = self.config.remarks.then(|| ctx.func.clone());
         self.checks
             .find(&ctx.func, &self.facts.essa.flow, input.markers);
         self.widths.find(&ctx.func, isa);
+        if let Round::Last(copies) = input.round {
+            copies.narrow(&mut self.checks, &mut self.facts);
+        }
         let places = self
             .config
             .audit
@@ -195,6 +207,7 @@ impl Optimizer {
         }
         (self.widths).rebuild(&mut ctx.func, &mut self.editor, &self.tidy.incoming);
         match self.config.audit {
+            _ if matches!(input.round, Round::First) => {}
             true => input.markers.keep_as_tests(&mut ctx.func),
             false => input.markers.remove(&mut ctx.func),
         }
@@ -217,6 +230,15 @@ impl Optimizer {
             );
         }
         report
+    }
+
+    fn load_options<'a>(&self, isa: &dyn TargetIsa, hints: &'a Hints) -> LoadOptions<'a> {
+        LoadOptions {
+            hints,
+            endianness: isa.endianness(),
+            repeats: self.repeats(isa, hints),
+            purpose: Purpose::Analysis,
+        }
     }
 
     /// At `speed`, the mid-end has merged the loads that it knows to be repeats.

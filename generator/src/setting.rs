@@ -10,6 +10,7 @@ pub struct Setting {
     pub(crate) speed: bool,
     pub(crate) harden: bool,
     pub(crate) audit: bool,
+    pub(crate) version_loops: bool,
     /// Whether the output is also run after a second mid-end.
     pub(crate) again: bool,
     pub(crate) twist: Twist,
@@ -26,12 +27,14 @@ pub(crate) enum Twist {
 }
 
 impl Setting {
-    /// Plain and audited, hardened and not, at `none` and `speed`. One of them has a twist.
+    /// Plain and audited, hardened and not, at `none` and `speed`. About half version their
+    /// loops, and one has a twist.
     pub(crate) fn all(rng: &mut Rng) -> [Self; 8] {
         let mut all = std::array::from_fn(|bits| Self {
             speed: bits & 4 != 0,
             harden: bits & 2 != 0,
             audit: bits & 1 != 0,
+            version_loops: rng.bool(),
             again: bits & 4 != 0,
             twist: Twist::None,
         });
@@ -52,6 +55,7 @@ impl Setting {
 
     pub(crate) fn config(self) -> Config {
         let config = Config::default().harden(self.harden).audit(self.audit);
+        let config = config.version_loops(self.version_loops);
         match self.twist {
             Twist::None => config,
             Twist::Without(pass) => config.only(all_but(pass)),
@@ -73,8 +77,13 @@ impl Setting {
         };
         let harden = if self.harden { "" } else { " no-harden" };
         let audit = if self.audit { " audit" } else { "" };
+        let versioning = if self.version_loops {
+            " version-loops"
+        } else {
+            ""
+        };
         let level = if self.speed { "speed" } else { "none" };
-        format!("test run{harden}{audit}{twist}\nset opt_level={level}\n")
+        format!("test run{harden}{audit}{versioning}{twist}\nset opt_level={level}\n")
     }
 }
 

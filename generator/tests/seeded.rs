@@ -30,6 +30,7 @@ fn the_pass_fires_often_and_changes_no_behaviour() {
         Outcome::ByRelations,
         Outcome::Unproved,
         Outcome::Hardened,
+        Outcome::Versioned,
     ];
     let extensions = [ExtensionOutcome::Widened, ExtensionOutcome::Narrowed].map(Event::Extension);
     for event in passes

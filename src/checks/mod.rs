@@ -98,7 +98,7 @@ impl Checks {
     }
 }
 
-fn kind(func: &Function, block: Block, inst: Inst) -> Option<CheckKind> {
+pub(crate) fn kind(func: &Function, block: Block, inst: Inst) -> Option<CheckKind> {
     Some(match func.dfg.insts[inst].opcode() {
         Opcode::Trapz | Opcode::Trapnz => CheckKind::Trap,
         Opcode::UaddOverflowTrap => CheckKind::OverflowTrap,

@@ -3,6 +3,7 @@
 use super::copies::Showing;
 use super::loads::{Access, Epoch, Repeats};
 use super::{Atom, Def, Essa, Literal, LoadOptions, Point, Purpose, Scope, Source, Var};
+use crate::AuditFailure;
 use crate::edges::{Edge, destinations, ends_in_trap, outgoing};
 use crate::facts::domain::Sign::Unsigned;
 use crate::facts::domain::{BinaryOp, Sign, UnaryOp, Width};
@@ -211,6 +212,8 @@ impl Reader<'_> {
             source: Source::Check,
         };
         match self.func.dfg.insts[inst] {
+            // What an audit has tested must not change what a later round proves.
+            InstructionData::CondTrap { code, .. } if AuditFailure::is_of_fact(code) => {}
             InstructionData::CondTrap { opcode, arg, .. } => {
                 self.essa
                     .assume(Literal::new(self.var(arg)?, opcode == Opcode::Trapz), after);

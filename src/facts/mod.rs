@@ -9,7 +9,7 @@ mod relations;
 
 pub(crate) use budget::Effort;
 pub(crate) use ranges::RangeClaim;
-pub(crate) use relations::{Form, Kind, Step, Term, Terms};
+pub(crate) use relations::{Form, Kind, Region, Role, Step, Term, Terms};
 
 use crate::essa::{Atom, Essa, Literal, Point, Refinement, Site, Test, Var};
 use crate::{Config, Pass};

@@ -95,6 +95,27 @@ impl AddAssign for Tally {
     }
 }
 
+/// What [`Config::version_loops`](crate::Config::version_loops) has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Versioned {
+    /// The loops that have a copy.
+    pub loops: u64,
+    /// The checks that the copies do without. The originals keep them, so a [`Tally`] counts them
+    /// as kept.
+    pub checks: u64,
+    /// The instructions of those loops.
+    pub copied_insts: u64,
+}
+
+impl AddAssign for Versioned {
+    fn add_assign(&mut self, other: Self) {
+        self.loops += other.loops;
+        self.checks += other.checks;
+        self.copied_insts += other.copied_insts;
+    }
+}
+
 /// Why a check went or stayed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -115,6 +136,8 @@ pub enum Outcome {
     AlwaysFails,
     /// Kept: [`Config::rewrite_limit`](crate::Config::rewrite_limit) was reached.
     OverLimit,
+    /// Kept, but only in the loop that runs when a test before it fails. A copy does without it.
+    Versioned,
 }
 
 impl Outcome {
@@ -135,6 +158,9 @@ impl fmt::Display for Outcome {
             Self::Hardened => "kept for hardening: the proof fails while a branch is mispredicted",
             Self::AlwaysFails => "kept: it always fails",
             Self::OverLimit => "kept: the rewrite limit was reached",
+            Self::Versioned => {
+                "versioned: kept only in the loop that runs if a test before it fails"
+            }
         })
     }
 }
@@ -187,6 +213,7 @@ pub struct Report {
     pub(crate) tallies: [Tally; CheckKind::ALL.len()],
     /// A count for each rule, or none at all.
     pub(crate) rules: Vec<u64>,
+    pub(crate) versioned: Versioned,
     pub(crate) rewrites: u64,
     pub(crate) steps: u64,
     pub(crate) ran_out_of_fuel: bool,
@@ -236,6 +263,11 @@ impl Report {
         all.into_iter()
     }
 
+    /// The loops that were versioned.
+    pub fn versioned(&self) -> Versioned {
+        self.versioned
+    }
+
     /// The rewrites made, as [`Config::rewrite_limit`](crate::Config::rewrite_limit) counts them.
     pub fn rewrites(&self) -> u64 {
         self.rewrites
@@ -275,6 +307,7 @@ impl AddAssign for Report {
         for (mine, theirs) in self.rules.iter_mut().zip(other.rules) {
             *mine += theirs;
         }
+        self.versioned += other.versioned;
         self.rewrites += other.rewrites;
         self.steps += other.steps;
         self.ran_out_of_fuel |= other.ran_out_of_fuel;
@@ -302,6 +335,17 @@ impl fmt::Display for Report {
                 f,
                 "extensions: {} before, {} after; paid: {} before, {} after",
                 all.before, all.after, paid.before, paid.after
+            )?;
+        }
+        if self.versioned.loops > 0 {
+            let Versioned {
+                loops,
+                checks,
+                copied_insts,
+            } = self.versioned;
+            writeln!(
+                f,
+                "versioned {loops} loops of {copied_insts} instructions, whose copies lose {checks} checks"
             )?;
         }
         let fired: Vec<_> = self.rules().filter(|rule| rule.count > 0).collect();

@@ -5,6 +5,7 @@
 mod dump;
 mod engine;
 mod hints;
+mod meter;
 mod pass;
 mod run;
 mod suites;

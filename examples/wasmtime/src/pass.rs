@@ -1,6 +1,6 @@
 //! The hook that compiles each Wasm function, on any of Wasmtime's threads.
 
-use crate::{dump::Dump, hints};
+use crate::{dump::Dump, hints, meter::Meter};
 use clif_prove::{Config, Error, Hints, Optimizer, Report};
 use cranelift_codegen::{CompiledCode, Context, ir::Function, isa::TargetIsa};
 use std::cell::RefCell;
@@ -15,6 +15,7 @@ pub struct Pass {
     hints: fn(&Function, &[Length]) -> Hints,
     report: Mutex<Report>,
     dump: Option<Dump>,
+    meter: Option<Meter>,
 }
 
 impl Pass {
@@ -24,12 +25,19 @@ impl Pass {
             hints: hints::for_function,
             report: Mutex::default(),
             dump: None,
+            meter: None,
         }
     }
 
     /// Keeps every function, as it came and as it went.
     pub fn dumping(mut self) -> Self {
         self.dump = Some(Dump::default());
+        self
+    }
+
+    /// Makes the code count its checks.
+    pub fn metering(mut self) -> Self {
+        self.meter = Some(Meter::default());
         self
     }
 
@@ -46,6 +54,10 @@ impl Pass {
 
     pub fn dump(&self) -> Option<&Dump> {
         self.dump.as_ref()
+    }
+
+    pub fn meter(&self) -> Option<&Meter> {
+        self.meter.as_ref()
     }
 
     pub fn hook(self: Arc<Self>) -> Hook {
@@ -70,6 +82,16 @@ impl Pass {
         isa: &dyn TargetIsa,
         hints: &Hints,
     ) -> Result<CompiledCode, Error> {
+        if let Some(meter) = &self.meter {
+            match &self.config {
+                Some(config) => {
+                    let report = with_optimizer(config, |each| each.optimize(ctx, isa, hints))?;
+                    *self.report.lock().unwrap() += report;
+                }
+                None => ctx.optimize(isa, &mut Default::default())?,
+            }
+            return Ok(meter.lower(ctx, isa)?);
+        }
         let Some(config) = &self.config else {
             let compiled = ctx.compile(isa, &mut Default::default());
             return Ok(compiled.map_err(|error| error.inner)?.clone());

@@ -23,7 +23,7 @@ pub struct Options {
     #[arg(long, value_name = "MODE", default_value_t = Checks::Guard)]
     checks: Checks,
     /// Leave the pass out
-    #[arg(long, conflicts_with_all = ["no_harden", "audit", "passes", "stats"])]
+    #[arg(long, conflicts_with_all = ["no_harden", "audit", "version_loops", "passes", "stats"])]
     stock: bool,
     /// Only compile, and write DIR/before.clif and DIR/after.clif
     #[arg(long, value_name = "DIR")]
@@ -34,12 +34,18 @@ pub struct Options {
     /// Test every hint, derived fact and removed check at run time
     #[arg(long)]
     audit: bool,
+    /// Copy loops whose checks a test before them can rule out
+    #[arg(long)]
+    version_loops: bool,
     /// Run only these passes, separated by commas
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     passes: Option<Vec<clif_prove::Pass>>,
     /// Print what was removed, on stderr
     #[arg(long)]
     stats: bool,
+    /// Print the size of the code and the checks that the run executed, on stderr
+    #[arg(long, conflicts_with = "dump_clif")]
+    count_checks: bool,
     /// A .wasm or .wat file, or - for stdin
     module: PathBuf,
     /// The program's arguments; put -- before them if the first is one of our options
@@ -51,13 +57,15 @@ impl Options {
     fn pass(&self) -> Option<Pass> {
         let mut config = clif_prove::Config::default()
             .harden(!self.no_harden)
-            .audit(self.audit);
+            .audit(self.audit)
+            .version_loops(self.version_loops);
         if let Some(passes) = &self.passes {
             config = config.only(passes.iter().copied());
         }
         let pass = Pass::new((!self.stock).then_some(config));
         match self.dump_clif {
             Some(_) => Some(pass.dumping()),
+            None if self.count_checks => Some(pass.metering()),
             None => (!self.stock).then_some(pass),
         }
     }
@@ -88,7 +96,11 @@ pub fn main(options: &Options) -> Result<ExitCode> {
 
     let mut wasi = WasiCtxBuilder::new();
     wasi.inherit_stdio().arg(&name).args(&options.args);
-    Ok(match execute(&module, wasi).context(name)? {
+    let ending = execute(&module, wasi).context(name)?;
+    if let Some(meter) = pass.as_deref().and_then(Pass::meter) {
+        eprintln!("{meter}");
+    }
+    Ok(match ending {
         Ok(status) => ExitCode::from(status),
         Err(error) => report_stop(&error, options.audit),
     })

@@ -37,6 +37,9 @@ pub struct PassOptions {
     /// Test every hint, derived fact and removed check at run time
     #[arg(long)]
     audit: bool,
+    /// Copy loops whose checks a test before them can rule out
+    #[arg(long)]
+    version_loops: bool,
     /// Stop after N rewrites in each function
     #[arg(long, value_name = "N")]
     rewrite_limit: Option<u32>,
@@ -70,7 +73,7 @@ impl PassOptions {
         let line = Self::try_parse_from(["test".to_owned()].into_iter().chain(flags));
         let line = line.map_err(|_| {
             anyhow!(
-                "bad options `{}`; a test takes `audit`, `no-harden`, `passes=LIST`, `fuel=N` and \
+                "bad options `{}`; a test takes `audit`, `no-harden`, `version-loops`, `passes=LIST`, `fuel=N` and \
                  `rewrite-limit=N`, and the passes are {}",
                 words.join(" "),
                 pass_names()
@@ -80,6 +83,7 @@ impl PassOptions {
             passes: self.passes.clone().or(line.passes),
             no_harden: self.no_harden || line.no_harden,
             audit: self.audit || line.audit,
+            version_loops: self.version_loops || line.version_loops,
             rewrite_limit: self.rewrite_limit.or(line.rewrite_limit),
             fuel: self.fuel.or(line.fuel),
         })
@@ -93,6 +97,7 @@ impl PassOptions {
         let mut config = Config::default()
             .harden(!self.no_harden)
             .audit(self.audit)
+            .version_loops(self.version_loops)
             .rewrite_limit(self.rewrite_limit);
         if let Some(PassList(passes)) = &self.passes {
             config = config.only(passes.iter().copied());

@@ -192,7 +192,13 @@ impl Search<'_> {
 
     /// The form that an edge brings: each of the block's own terms replaced, all at once. There is
     /// none if a term is defined below the block's start. It recurses as deep as terms nest.
-    fn along(&mut self, form: &Form, block: Block, index: usize, entry: Entry) -> Option<Form> {
+    pub(super) fn along(
+        &mut self,
+        form: &Form,
+        block: Block,
+        index: usize,
+        entry: Entry,
+    ) -> Option<Form> {
         let essa = self.meaning.essa;
         let start = essa.flow.scope(block).start;
         form.parts()

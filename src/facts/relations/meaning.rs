@@ -26,6 +26,8 @@ const REREAD_DEPTH: u8 = 3;
 pub(super) struct Dictionary {
     pub terms: Terms,
     pub readings: Readings,
+    /// The loops that are being versioned, if any are.
+    pub focus: Option<rustc_hash::FxHashSet<Block>>,
     forms: Vec<Form>,
     entries: SecondaryMap<Var, Entry>,
 }

@@ -7,6 +7,7 @@
 //! | `mentions`, `rows`, `context` | the facts at a point |
 //! | `prospects` | which questions are worth a search |
 //! | `search`, `induction` | the search |
+//! | `projection`, `strides` | tests for loop versioning, and rows that read them |
 //!
 //! It is sound because a form equals its var wherever that is defined, and a row is used only once
 //! what it needs is proved. Work is counted in steps, each of bounded cost.
@@ -17,14 +18,17 @@ mod form;
 mod induction;
 mod meaning;
 mod mentions;
+mod projection;
 mod prospects;
 mod readings;
 mod recurrence;
 mod rows;
 mod search;
+mod strides;
 mod terms;
 
 pub(crate) use form::Form;
+pub(crate) use projection::{Region, Role};
 pub(crate) use terms::{Kind, Term, Terms};
 
 use super::Effort;
@@ -71,6 +75,7 @@ pub(crate) struct Relations {
 impl Relations {
     pub fn reset(&mut self, keep_steps: bool) {
         (self.has_mentions, self.has_searched) = (false, false);
+        self.dictionary.focus = None;
         self.memory.reset(keep_steps);
     }
 
@@ -82,6 +87,9 @@ impl Relations {
         site: Site,
         wanted: Effort,
     ) -> Option<Effort> {
+        if self.dictionary.focus.is_some() && wanted == Effort::Full {
+            return Some(wanted);
+        }
         self.find_mentions(essa);
         Prospects {
             essa,
@@ -106,25 +114,29 @@ impl Relations {
         site: Site,
         steps: u32,
     ) -> Attempt {
-        self.find_mentions(essa);
-        if !std::mem::replace(&mut self.has_searched, true) {
-            self.dictionary.reset(essa);
-            self.rows.clear();
-        }
-        let meaning = Meaning::new(essa, ranges, &mut self.dictionary);
-        let mut search = Search::new(
-            meaning,
-            &self.mentions,
-            &mut self.rows,
-            &mut self.memory,
-            steps,
-        );
+        let mut search = self.search(essa, ranges, steps);
         let proved = search.shows(atom, site);
         Attempt {
             proved,
             steps: steps - search.steps_left,
             ran_out: search.ran_out && !proved,
         }
+    }
+
+    fn search<'a>(&'a mut self, essa: &'a Essa, ranges: &'a mut Ranges, steps: u32) -> Search<'a> {
+        self.find_mentions(essa);
+        if !std::mem::replace(&mut self.has_searched, true) {
+            self.dictionary.reset(essa);
+            self.rows.clear();
+        }
+        let meaning = Meaning::new(essa, ranges, &mut self.dictionary);
+        Search::new(
+            meaning,
+            &self.mentions,
+            &mut self.rows,
+            &mut self.memory,
+            steps,
+        )
     }
 
     pub fn terms(&self) -> &Terms {

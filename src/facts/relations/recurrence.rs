@@ -34,6 +34,10 @@ impl Meaning<'_> {
         let Def::Param(header, start) = essa.vars[param].def else {
             return None;
         };
+        let focus = self.dictionary.focus.as_ref();
+        if focus.is_some_and(|focus| !focus.contains(&header)) {
+            return None;
+        }
         if !essa.flow.is_header(header) || essa.flow.entries(header).len() > MAX_ENTRIES {
             return None;
         }

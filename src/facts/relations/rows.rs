@@ -124,6 +124,9 @@ impl Rows {
                     // Values that differ have expansions that differ, and those have no wrap terms.
                     let gap = meaning.gap(a, b, sign, point)?;
                     let expanded = meaning.expansion(b).minus(&meaning.expansion(a));
+                    if let (Some(expanded), Some(_)) = (&expanded, &meaning.dictionary.focus) {
+                        rows.add_strided(meaning, expanded);
+                    }
                     rows.add_nonzero(&gap);
                     rows.add_nonzero(&expanded.filter(|expanded| *expanded != gap)?);
                 }

@@ -420,7 +420,7 @@ impl<'a> Search<'a> {
     }
 
     /// Rows on a product: those on either factor, times the other.
-    fn product_rows(&mut self, term: Term, context: Context) -> RowList {
+    pub(super) fn product_rows(&mut self, term: Term, context: Context) -> RowList {
         let Kind::Product(a, b) = self.meaning.terms()[term].kind else {
             return RowList::new();
         };

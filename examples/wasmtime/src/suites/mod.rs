@@ -60,15 +60,25 @@ enum Variant {
     Plain,
     Audited,
     Unhardened,
+    /// Unhardened too, so that copies lose their guards.
+    Versioned,
+    VersionedAndAudited,
 }
 
 impl Variant {
-    const ALL: [Self; 3] = [Self::Plain, Self::Audited, Self::Unhardened];
+    const ALL: [Self; 5] = [
+        Self::Plain,
+        Self::Audited,
+        Self::Unhardened,
+        Self::Versioned,
+        Self::VersionedAndAudited,
+    ];
 
     fn config(self) -> Config {
         Config::default()
-            .audit(self == Self::Audited)
-            .harden(self != Self::Unhardened)
+            .audit(matches!(self, Self::Audited | Self::VersionedAndAudited))
+            .harden(!matches!(self, Self::Unhardened | Self::Versioned))
+            .version_loops(matches!(self, Self::Versioned | Self::VersionedAndAudited))
     }
 
     fn pass(self) -> Arc<Pass> {
@@ -82,6 +92,8 @@ impl fmt::Display for Variant {
             Self::Plain => "plain",
             Self::Audited => "audited",
             Self::Unhardened => "unhardened",
+            Self::Versioned => "versioned",
+            Self::VersionedAndAudited => "versioned and audited",
         })
     }
 }

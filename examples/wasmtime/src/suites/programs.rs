@@ -1,9 +1,9 @@
 //! Real programs: their output, their dumps, and the checks that they lose.
 
 use super::{Variant, in_each_mode, test_engine};
-use crate::{dump::Files, engine::Checks, pass::Pass, run};
+use crate::{dump::Files, engine::Checks, meter::is_check, pass::Pass, run};
 use clif_prove::{Hints, Optimizer};
-use cranelift_codegen::ir::{Function, Inst, Opcode};
+use cranelift_codegen::ir::Function;
 use cranelift_reader::{ParseOptions, parse_functions, parse_test};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -74,6 +74,11 @@ fn compare(path: &Path, checks: Checks) -> Result<(Census, String)> {
         left_unhardened: with_pass(Variant::Unhardened)?,
     };
     with_pass(Variant::Audited)?;
+    // These take long, and the other suites run them in every mode.
+    if checks == Checks::Trap {
+        with_pass(Variant::Versioned)?;
+        with_pass(Variant::VersionedAndAudited)?;
+    }
     let (left, replayed) = (census.left, replay(&stock.before)?);
     ensure!(
         replayed == left,
@@ -115,18 +120,4 @@ fn count(func: &Function) -> usize {
     let blocks = func.layout.blocks();
     let insts = blocks.flat_map(|block| func.layout.block_insts(block));
     insts.filter(|&inst| is_check(func, inst)).count()
-}
-
-fn is_check(func: &Function, inst: Inst) -> bool {
-    let dfg = &func.dfg;
-    match dfg.insts[inst].opcode() {
-        Opcode::Trapz | Opcode::Trapnz | Opcode::UaddOverflowTrap => true,
-        Opcode::SelectSpectreGuard => true,
-        Opcode::Brif => dfg.insts[inst]
-            .branch_destination(&dfg.jump_tables, &dfg.exception_tables)
-            .iter()
-            .filter_map(|edge| func.layout.last_inst(edge.block(&dfg.value_lists)))
-            .any(|last| dfg.insts[last].opcode() == Opcode::Trap),
-        _ => false,
-    }
 }

@@ -30,11 +30,15 @@ pub fn check(filter: &str) -> Result<()> {
 
     let modes = in_each_mode(|checks| run_all(checks, &groups))?;
     println!("files that pass, of {total}:");
-    println!("checks     stock     plain   audited  unhardened  checks removed");
+    println!(
+        "checks     stock     plain   audited  unhardened  versioned  and audited  checks removed"
+    );
     for (checks, counts) in &modes {
         let (stock, removed) = (counts.stock, counts.removed);
-        let [plain, audited, unhardened] = counts.with_pass;
-        println!("{checks:<8}{stock:>8}{plain:>10}{audited:>10}{unhardened:>12}{removed:>16}");
+        let [plain, audited, unhardened, versioned, both] = counts.with_pass;
+        println!(
+            "{checks:<8}{stock:>8}{plain:>10}{audited:>10}{unhardened:>12}{versioned:>11}{both:>13}{removed:>16}"
+        );
     }
     let mut seen = HashSet::new();
     for (checks, counts) in &modes {

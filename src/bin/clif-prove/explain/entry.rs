@@ -1,7 +1,7 @@
 //! What is said of a check or an extension, in text and in a page alike.
 
-use super::{Check, Extension, Site};
-use clif_prove::Remedy;
+use super::{Check, Extension, Site, Verdict};
+use clif_prove::{Outcome, Remedy};
 use std::fmt;
 
 pub(super) struct Entry<'a> {
@@ -20,6 +20,9 @@ impl Check {
     pub(super) fn entry(&self) -> Entry<'_> {
         let (goal, premise) = match self.verdict.is_removed() {
             true => ("proved", "from "),
+            _ if matches!(self.verdict, Verdict::Pass(Outcome::Versioned)) => {
+                ("proved in the copy:", "from ")
+            }
             false => ("needs", "known "),
         };
         Entry {

@@ -1,0 +1,218 @@
+//! Turns inequalities over true integers into comparisons of 64-bit sums that cannot overflow.
+//!
+//! Where a sum could, its wide terms are first tested against a cap. The ranges then show the prover
+//! that nothing wraps, so it reads each comparison as the very inequality.
+
+use crate::essa::Point;
+use crate::facts::domain::{Interval, Sign, Width};
+use crate::facts::{Facts, Form, Kind, Term, Terms, Trust};
+use std::collections::BTreeMap;
+
+/// The caps that are tried in turn, as numbers of bits. The first caps nothing.
+const CAP_BITS: [u32; 8] = [64, 62, 61, 60, 56, 48, 31, 15];
+
+/// The bounds, on the way into a loop, of the terms that a test reads from values.
+pub(super) struct Bounds(BTreeMap<Term, Interval>);
+
+impl Bounds {
+    pub fn new<'a>(
+        facts: &mut Facts,
+        forms: impl Iterator<Item = &'a Form>,
+        way_in: Point,
+    ) -> Self {
+        let mut bounds = BTreeMap::new();
+        for form in forms {
+            for term in leaves(facts.terms(), form) {
+                let interval = match facts.terms()[term].kind {
+                    Kind::Value(var, sign) if facts.essa.vars[var].scope.contains(way_in) => {
+                        facts.range(var, way_in, Trust::Executed).interval(sign)
+                    }
+                    _ => facts.terms()[term].bounds,
+                };
+                bounds.insert(term, interval);
+            }
+        }
+        Self(bounds)
+    }
+}
+
+/// The terms that are not made of others.
+pub(super) fn leaves(terms: &Terms, form: &Form) -> Vec<Term> {
+    let (mut pending, mut found) = (Vec::from_iter(form.terms()), Vec::new());
+    while let Some(term) = pending.pop() {
+        match terms[term].kind {
+            Kind::Quotient(id) => pending.extend(terms.division(id).dividend.terms()),
+            Kind::Product(a, b) => pending.extend([a, b]),
+            _ => found.push(term),
+        }
+    }
+    found
+}
+
+/// `low <= high`, or `low < high`. A constant that stands alone needs no addition.
+pub(super) struct Sides {
+    pub low: Form,
+    pub high: Form,
+    pub is_strict: bool,
+}
+
+impl Sides {
+    pub fn of(form: &Form) -> Option<Self> {
+        let mut low = form.filter(|_, factor| factor < 0).scaled(-1)?;
+        let mut high = form.filter(|_, factor| factor > 0);
+        let is_strict = form.constant == -1;
+        if is_strict {
+            (low.constant, high.constant) = (0, 0);
+        } else if high.is_number() || (!low.is_number() && form.constant > 0) {
+            low.constant = 0;
+        } else {
+            high.constant = 0;
+        }
+        Some(Self {
+            low,
+            high,
+            is_strict,
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Test {
+    /// Each of these terms lies between 0 and its cap. That is tested first.
+    pub caps: BTreeMap<Term, i128>,
+    /// Each form is `>= 0`, and its sides are compared in this reading.
+    pub comparisons: Vec<(Form, Sign)>,
+}
+
+impl Test {
+    pub fn len(&self) -> usize {
+        self.caps.len() + self.comparisons.len()
+    }
+
+    /// All that it shows, each as a form that is `>= 0`.
+    pub fn forms(&self) -> impl Iterator<Item = Form> {
+        let caps = self.caps.iter().flat_map(|(&term, &cap)| {
+            [
+                Some(Form::of(term)),
+                Form::number(cap).minus(&Form::of(term)),
+            ]
+        });
+        caps.flatten()
+            .chain(self.comparisons.iter().map(|(form, _)| form.clone()))
+    }
+
+    /// A test that shows these forms too, if they can be computed.
+    pub fn with(&self, forms: &[Form], terms: &Terms, bounds: &Bounds) -> Option<Self> {
+        let mut test = self.clone();
+        for form in forms {
+            let (caps, sign) = CAP_BITS.into_iter().find_map(|bits| {
+                let caps = Sizer::new(terms, bounds, &test.caps).capped(form, (1 << bits) - 1);
+                let sign = Sizer::new(terms, bounds, &caps).reading(form)?;
+                Some((caps, sign))
+            })?;
+            test.caps = caps;
+            test.comparisons.push((form.clone(), sign));
+        }
+        let sizer = Sizer::new(terms, bounds, &test.caps);
+        let mut kept = Vec::<(Form, Sign)>::new();
+        for (form, sign) in test.comparisons {
+            if !sizer.is_evident(&form)
+                && !kept.iter().any(|(other, _)| sizer.implies(other, &form))
+            {
+                kept.retain(|(other, _)| !sizer.implies(&form, other));
+                kept.push((form, sign));
+            }
+        }
+        test.comparisons = kept;
+        Some(test)
+    }
+}
+
+/// Works out how large sums can get. It recurses as deep as terms nest.
+struct Sizer<'a> {
+    terms: &'a Terms,
+    bounds: &'a Bounds,
+    caps: &'a BTreeMap<Term, i128>,
+}
+
+impl<'a> Sizer<'a> {
+    fn new(terms: &'a Terms, bounds: &'a Bounds, caps: &'a BTreeMap<Term, i128>) -> Self {
+        Self {
+            terms,
+            bounds,
+            caps,
+        }
+    }
+
+    /// The caps, with this one on each term of the form that is wider.
+    fn capped(&self, form: &Form, cap: i128) -> BTreeMap<Term, i128> {
+        let is_wide = |&term: &Term| !self.term(term).is_within(Interval::new(-cap - 1, cap));
+        let wide = leaves(self.terms, form).into_iter().filter(is_wide);
+        self.caps
+            .clone()
+            .into_iter()
+            .chain(wide.map(|term| (term, cap)))
+            .collect()
+    }
+
+    fn term(&self, term: Term) -> Interval {
+        match self.terms[term].kind {
+            Kind::Quotient(id) => {
+                let division = self.terms.division(id);
+                division.bounds(division.dividend.interval(|part| self.term(part)))
+            }
+            Kind::Product(a, b) => self.term(a).corners(self.term(b), i128::saturating_mul),
+            _ => {
+                let known = self
+                    .bounds
+                    .0
+                    .get(&term)
+                    .copied()
+                    .unwrap_or(self.terms[term].bounds);
+                let capped = self
+                    .caps
+                    .get(&term)
+                    .map(|&cap| known.meet(Interval::new(0, cap)));
+                capped.filter(|capped| !capped.is_empty()).unwrap_or(known)
+            }
+        }
+    }
+
+    fn reading(&self, form: &Form) -> Option<Sign> {
+        let Sides { low, high, .. } = Sides::of(form)?;
+        let mut readings = [Sign::Unsigned, Sign::Signed].into_iter();
+        readings.find(|&sign| self.fits(&low, sign) && self.fits(&high, sign))
+    }
+
+    /// Whether every step of the sum stays within 64 bits in the reading.
+    fn fits(&self, form: &Form, sign: Sign) -> bool {
+        let limits = Width::new(64).limits(sign);
+        let fits = |part: &Form| part.interval(|term| self.term(term)).is_within(limits);
+        let is_computable = |term: Term| match self.terms[term].kind {
+            Kind::Quotient(id) => self.fits(&self.terms.division(id).dividend, Sign::Signed),
+            _ => self.term(term).is_within(limits),
+        };
+        let bare = |keep: &dyn Fn(Term) -> bool| {
+            let mut part = form.filter(|term, _| keep(term));
+            part.constant = 0;
+            part
+        };
+        fits(form)
+            && form.terms().all(|term| {
+                is_computable(term)
+                    && fits(&bare(&|each| each == term))
+                    && fits(&bare(&|each| each <= term))
+            })
+    }
+
+    fn is_evident(&self, form: &Form) -> bool {
+        form.least(|term| self.term(term))
+            .is_some_and(|least| least >= 0)
+    }
+
+    fn implies(&self, stronger: &Form, weaker: &Form) -> bool {
+        weaker
+            .minus(stronger)
+            .is_some_and(|rest| self.is_evident(&rest))
+    }
+}
