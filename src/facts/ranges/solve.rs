@@ -207,7 +207,7 @@ mod tests {
     fn the_clock_starts_again_for_each_function() {
         let mut ranges = Ranges::default();
         ranges.solver.clock = u32::MAX;
-        ranges.reset(Trust::Executed, false);
+        ranges.reset(Trust::Executed, Default::default(), false);
         assert_eq!(ranges.solver.clock, 0);
     }
 }
