@@ -197,6 +197,14 @@ impl Flow {
         }
     }
 
+    /// The point of an edge, even if an audit has since put a block on it.
+    pub fn point_of(&self, func: &Function, edge: Edge) -> Point {
+        let target = edge.target(func);
+        let is_new = self.scope(target) == Scope::default();
+        let beyond = func.block_successors(target).next().filter(|_| is_new);
+        self.edge_point(edge, beyond.unwrap_or(target))
+    }
+
     /// Whether a retreating edge comes here. Every cycle passes such a block.
     pub fn is_header(&self, block: Block) -> bool {
         self.blocks[block].is_header

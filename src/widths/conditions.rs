@@ -161,7 +161,7 @@ impl Inquiry<'_> {
     fn site_of_need(&self, need: &Need) -> Option<Site> {
         match need.place {
             Place::Argument(edge) => Some(Site {
-                point: (self.facts.essa.flow).edge_point(edge, edge.target(self.func)),
+                point: self.facts.essa.flow.point_of(self.func, edge),
                 block: edge.from,
             }),
             place => self.site(place.inst()),
