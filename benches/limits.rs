@@ -6,7 +6,7 @@
 
 mod shapes;
 
-use clif_prove::{Hints, Optimizer};
+use clif_prove::Optimizer;
 use cranelift_codegen::isa::{self, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::timing::{self, Pass, Profiler};
@@ -99,7 +99,7 @@ fn measure(func: &Function, isa: &dyn TargetIsa) -> Cost {
     for _ in (0..RUNS).take_while(|&run| run == 0 || thread_time() - began < PATIENCE) {
         let (mut ctx, mut optimizer) = (Context::for_function(func.clone()), Optimizer::default());
         let start = thread_time();
-        let report = optimizer.optimize(&mut ctx, isa, &Hints::new());
+        let report = optimizer.optimize(&mut ctx, isa, &shapes::hints());
         let (end, (mark, live)) = (thread_time(), MARK.get());
         assert!(report.expect("a shape is valid").checks().removed > 0);
         (mid_end, ours) = (mid_end.min(mark - start), ours.min(end - mark));

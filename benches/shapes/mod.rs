@@ -1,5 +1,6 @@
 //! Functions that are large in one way each. All have checks that go and checks that stay.
 
+use clif_prove::{Hints, Place};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC::{
     self, UnsignedLessThan as Below, UnsignedLessThanOrEqual as AtMost,
@@ -29,8 +30,18 @@ pub const SHAPES: &[Shape] = &[
     Shape::new("parameters of one block", 6000, parameters),
     Shape::new("br_table targets", 6000, table_targets),
     Shape::new("back edges of one loop", 6000, back_edges),
+    Shape::new("narrow counters", 6000, narrow_counters),
+    Shape::new("WebAssembly accesses", 6000, wasm_accesses),
     Shape::new("nested loops", 100, nested_loops),
 ];
+
+/// The hints of every shape: the first field is the length of a memory.
+pub fn hints() -> Hints {
+    let mut hints = Hints::new();
+    let length = hints.loads(I64, Place::param(0));
+    length.unsigned(1 << 16..=1 << 32).only_grows();
+    hints
+}
 
 impl Shape {
     const fn new(name: &'static str, size: u32, build: fn(&mut Builder<'_>, u32) -> Value) -> Self {
@@ -72,7 +83,8 @@ impl Builder<'_> {
     fn enter(&mut self, block: Block, arg: Value) -> Value {
         self.at.ins().jump(block, &[arg.into()]);
         self.at.insert_block(block);
-        self.at.func.dfg.append_block_param(block, I64)
+        let ty = self.at.func.dfg.value_type(arg);
+        self.at.func.dfg.append_block_param(block, ty)
     }
 
     /// Ends the block with a jump to the next trip, and goes on in the loop's exit.
@@ -83,7 +95,8 @@ impl Builder<'_> {
     }
 
     fn plus(&mut self, value: Value, number: u32) -> Value {
-        let number = self.at.ins().iconst(I64, i64::from(number));
+        let ty = self.at.func.dfg.value_type(value);
+        let number = self.at.ins().iconst(ty, i64::from(number));
         self.at.ins().iadd(value, number)
     }
 
@@ -219,6 +232,38 @@ fn back_edges(b: &mut Builder<'_>, size: u32) -> Value {
         b.branch(limit, b.index, head, &[next.into()]);
     }
     position
+}
+
+/// Loops in sequence on one 32-bit counter, which each extends.
+fn narrow_counters(b: &mut Builder<'_>, size: u32) -> Value {
+    let [first, end] = [b.index, b.length].map(|wide| b.at.ins().ireduce(I32, wide));
+    let last = (0..size).fold(first, |first, _| {
+        let (head, exit) = (b.block(), b.block());
+        let counter = b.enter(head, first);
+        b.branch(counter, end, exit, &[]);
+        let index = b.at.ins().uextend(I64, counter);
+        b.access(index);
+        b.check(Below, b.index, index);
+        b.repeat(head, counter, exit);
+        counter
+    });
+    b.at.ins().uextend(I64, last)
+}
+
+/// Each access loads the length again, and gives the index of the next.
+fn wasm_accesses(b: &mut Builder<'_>, size: u32) -> Value {
+    (0..size / 2).fold(b.index, |wide, _| {
+        let narrow = b.at.ins().ireduce(I32, wide);
+        let index = b.at.ins().uextend(I64, narrow);
+        let (address, flags) = (b.at.ins().iadd(b.length, index), MemFlagsData::new());
+        for end in [16, 8] {
+            let (length, end) = (b.load(0), b.at.ins().iconst(I64, end));
+            let last = b.at.ins().isub(length, end);
+            b.check(AtMost, index, last);
+            b.at.ins().store(flags, wide, address, 0);
+        }
+        b.at.ins().load(I64, flags, address, 8)
+    })
 }
 
 /// Each loop starts from the counter of the one around it.

@@ -4,7 +4,7 @@
 mod shapes;
 
 use crate::support::{LEVELS, insts};
-use clif_prove::{Config, Hints, Optimizer};
+use clif_prove::{Config, Optimizer};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, isa};
 
@@ -23,7 +23,9 @@ fn optimize_all(opt_level: &str) {
     for shape in shapes::SHAPES {
         let mut ctx = Context::for_function(shape.function(MAX_SIZE.min(10 * shape.size)));
         let fuel = insts(&ctx.func).count() as u64 * u64::from(FUEL_PER_INST);
-        let report = optimizer.optimize(&mut ctx, &*isa, &Hints::new()).unwrap();
+        let report = optimizer
+            .optimize(&mut ctx, &*isa, &shapes::hints())
+            .unwrap();
         let checks = report.checks();
         assert!(
             checks.removed > 0 && checks.kept() > 0,
