@@ -185,7 +185,14 @@ fn insert_answers(func: &mut Function, mut query: Query) -> usize {
 #[test]
 fn answers_hold_in_the_runs_of_the_filetests() {
     let (isa, mut answers, mut calls) = (support::host("none"), 0, 0);
-    for mut cases in support::files_in(&["hazards", "hints", "ranges", "relations"]) {
+    // A file that makes no call may have code that the host cannot compile.
+    let makes_calls = |cases: &Vec<support::Case>| {
+        let mut comments = cases.iter().flat_map(|case| &case.comments);
+        comments.any(|comment| comment.contains("run:") || comment.contains("traps:"))
+    };
+    for mut cases in
+        support::files_in(&["hazards", "hints", "ranges", "relations"]).filter(makes_calls)
+    {
         for case in &mut cases {
             let query = Query::new(&case.func, &*isa, &case.hints).unwrap();
             answers += insert_answers(&mut case.func, query);
