@@ -20,7 +20,8 @@ const FUEL: i64 = 2000;
 const MAX_LENGTH: i128 = 1099;
 
 static KERNELS: LazyLock<Vec<Case>> = LazyLock::new(|| {
-    let text = include_str!("../../tests/filetests/kernels/bounds.clif");
+    // A link, so that a package has the file too.
+    let text = include_str!("bounds.clif");
     let file = parse_test(text, Default::default()).expect("the kernels parse");
     let kernels = file.functions.into_iter().map(|(func, details)| {
         let mut comments = details.comments.iter();
