@@ -4,6 +4,8 @@
 //! thread's processor time, the least of several runs. Cranelift's profiler hook marks the end of its
 //! mid-end; what follows is ours. Our memory is the peak above what was allocated at that mark.
 
+#[path = "common/meter.rs"]
+mod meter;
 mod shapes;
 
 use clif_prove::Optimizer;
@@ -11,60 +13,18 @@ use cranelift_codegen::isa::{self, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::timing::{self, Pass, Profiler};
 use cranelift_codegen::{Context, ir::Function};
-use std::alloc::{GlobalAlloc, Layout, System};
+use meter::thread_time;
 use std::any::Any;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 const RUNS: usize = 5;
 /// No further run is started after so long.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-static LIVE: AtomicUsize = AtomicUsize::new(0);
-static PEAK: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-fn grow(bytes: usize) {
-    PEAK.fetch_max(LIVE.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-}
-
-// SAFETY: each method passes its arguments on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        grow(layout.size());
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE.fetch_sub(layout.size(), Relaxed);
-        unsafe { System.dealloc(pointer, layout) }
-    }
-
-    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        LIVE.fetch_sub(layout.size(), Relaxed);
-        grow(size);
-        unsafe { System.realloc(pointer, layout, size) }
-    }
-}
-
-fn thread_time() -> Duration {
-    let mut now = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `now` may be written.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
-    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
-}
-
 thread_local! {
     /// The time and the live bytes at the end of the mid-end.
-    static MARK: Cell<(Duration, usize)> = Cell::default();
+    static MARK: Cell<(Duration, isize)> = Cell::default();
 }
 
 struct Marker;
@@ -82,15 +42,14 @@ struct EndOfPass;
 
 impl Drop for EndOfPass {
     fn drop(&mut self) {
-        PEAK.store(LIVE.load(Relaxed), Relaxed);
-        MARK.set((thread_time(), LIVE.load(Relaxed)));
+        MARK.set((thread_time(), meter::restart_peak()));
     }
 }
 
 struct Cost {
     mid_end: Duration,
     ours: Duration,
-    bytes: usize,
+    bytes: isize,
 }
 
 fn measure(func: &Function, isa: &dyn TargetIsa) -> Cost {
@@ -103,7 +62,7 @@ fn measure(func: &Function, isa: &dyn TargetIsa) -> Cost {
         let (end, (mark, live)) = (thread_time(), MARK.get());
         assert!(report.expect("a shape is valid").checks().removed > 0);
         (mid_end, ours) = (mid_end.min(mark - start), ours.min(end - mark));
-        bytes = PEAK.load(Relaxed) - live;
+        bytes = meter::peak() - live;
     }
     Cost {
         mid_end,

@@ -9,6 +9,8 @@ mod meter;
 mod pass;
 mod run;
 mod suites;
+#[path = "../../../benches/common/unchecked.rs"]
+mod unchecked;
 
 use clap::Parser;
 use std::process::ExitCode;

@@ -1,6 +1,6 @@
 //! The hook that compiles each Wasm function, on any of Wasmtime's threads.
 
-use crate::{dump::Dump, hints, meter::Meter};
+use crate::{dump::Dump, hints, meter::Meter, unchecked};
 use clif_prove::{Config, Error, Hints, Optimizer, Report};
 use cranelift_codegen::{CompiledCode, Context, ir::Function, isa::TargetIsa};
 use std::cell::RefCell;
@@ -16,6 +16,7 @@ pub struct Pass {
     report: Mutex<Report>,
     dump: Option<Dump>,
     meter: Option<Meter>,
+    deletes_checks: bool,
 }
 
 impl Pass {
@@ -26,6 +27,7 @@ impl Pass {
             report: Mutex::default(),
             dump: None,
             meter: None,
+            deletes_checks: false,
         }
     }
 
@@ -41,7 +43,13 @@ impl Pass {
         self
     }
 
-    /// Takes its hints from elsewhere, to test that the audit finds false ones.
+    /// Deletes every check instead, to show the most that removing them could gain.
+    pub fn deleting_checks(mut self) -> Self {
+        (self.config, self.deletes_checks) = (None, true);
+        self
+    }
+
+    /// Takes its hints from elsewhere: none at all, or false ones for the audit to find.
     pub fn with_hints(mut self, hints: fn(&Function, &[Length]) -> Hints) -> Self {
         self.hints = hints;
         self
@@ -82,6 +90,9 @@ impl Pass {
         isa: &dyn TargetIsa,
         hints: &Hints,
     ) -> Result<CompiledCode, Error> {
+        if self.deletes_checks {
+            unchecked::delete_checks(ctx, isa)?;
+        }
         if let Some(meter) = &self.meter {
             match &self.config {
                 Some(config) => {

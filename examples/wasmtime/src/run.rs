@@ -12,6 +12,7 @@ use wasmtime_wasi::{I32Exit, WasiCtxBuilder, p1};
 /// As Wasmtime's own tool: what a shell shows for an abort.
 const TRAPPED: u8 = 134;
 const FAILED_AUDIT: u8 = 135;
+const FOR_BENCHMARKS: &str = "For benchmarks";
 
 #[derive(clap::Args)]
 #[command(
@@ -46,6 +47,18 @@ pub struct Options {
     /// Print the size of the code and the checks that the run executed, on stderr
     #[arg(long, conflicts_with = "dump_clif")]
     count_checks: bool,
+    /// Give the pass no hints
+    #[arg(long, help_heading = FOR_BENCHMARKS)]
+    no_hints: bool,
+    /// In place of the pass, delete every check, proved or not. The program is then not contained
+    #[arg(long, help_heading = FOR_BENCHMARKS, conflicts_with_all = ["stock", "no_harden", "audit", "passes", "stats"])]
+    delete_checks: bool,
+    /// Only compile, and write the machine code to FILE
+    #[arg(long, value_name = "FILE", help_heading = FOR_BENCHMARKS, conflicts_with_all = ["dump_clif", "count_checks"])]
+    precompile: Option<PathBuf>,
+    /// MODULE is such a FILE, made with the same --checks. It runs with all the rights of the process
+    #[arg(long, help_heading = FOR_BENCHMARKS, conflicts_with_all = ["dump_clif", "precompile", "stats", "count_checks"])]
+    precompiled: bool,
     /// A .wasm or .wat file, or - for stdin
     module: PathBuf,
     /// The program's arguments; put -- before them if the first is one of our options
@@ -62,7 +75,13 @@ impl Options {
         if let Some(passes) = &self.passes {
             config = config.only(passes.iter().copied());
         }
-        let pass = Pass::new((!self.stock).then_some(config));
+        let mut pass = Pass::new((!self.stock).then_some(config));
+        if self.no_hints {
+            pass = pass.with_hints(|_, _| clif_prove::Hints::new());
+        }
+        if self.delete_checks {
+            pass = pass.deleting_checks();
+        }
         match self.dump_clif {
             Some(_) => Some(pass.dumping()),
             None if self.count_checks => Some(pass.metering()),
@@ -79,9 +98,12 @@ pub fn main(options: &Options) -> Result<ExitCode> {
         engine::catch_failed_audits()?;
     }
     let engine = engine::new(&options.checks.config(), pass.as_ref())?;
-    let module = read(&options.module)
-        .and_then(|binary| Module::from_binary(&engine, &binary))
-        .with_context(|| name.clone())?;
+    let module = match options.precompiled {
+        // SAFETY: with this option, the user vouches for the file.
+        true => unsafe { Module::deserialize_file(&engine, &options.module) },
+        false => read(&options.module).and_then(|binary| Module::from_binary(&engine, &binary)),
+    };
+    let module = module.with_context(|| name.clone())?;
 
     if let Some(pass) = &pass {
         if options.stats {
@@ -92,6 +114,14 @@ pub fn main(options: &Options) -> Result<ExitCode> {
             written.with_context(|| format!("cannot write to {}", dir.display()))?;
             return Ok(ExitCode::SUCCESS);
         }
+    }
+
+    if let Some(file) = &options.precompile {
+        let staged = file.with_added_extension("new");
+        let written =
+            fs::write(&staged, module.serialize()?).and_then(|()| fs::rename(staged, file));
+        written.with_context(|| format!("cannot write {}", file.display()))?;
+        return Ok(ExitCode::SUCCESS);
     }
 
     let mut wasi = WasiCtxBuilder::new();

@@ -1,0 +1,154 @@
+//! The figures as Markdown tables, which are as readable on a terminal, and their way into the manual.
+
+use crate::compile::{self, Code, Cost};
+use crate::{Contender, Figures, Part, Work, root, share};
+use anyhow::{Context, Result};
+use std::{fs, path::Path};
+
+type Row = Vec<String>;
+
+pub fn of(part: Part, all: &[Figures]) -> String {
+    let (heads, row): (String, fn(&Figures) -> Option<Row>) = match part {
+        Part::Code => (
+            "Checks|Left|Removed|Paid extensions|Left|Code, KB|Size|Size at the limit".into(),
+            |figures| figures.code.as_ref().map(code),
+        ),
+        Part::Compile => (
+            format!(
+                "Stock, ms|Compile time|Worst over {} instructions|Stock, MB|Peak memory",
+                compile::LARGE
+            ),
+            |figures| figures.cost.as_ref().map(cost),
+        ),
+        Part::Phases => (
+            format!(
+                "reading|{}|all",
+                Vec::from_iter(compile::passes().iter().map(|pass| pass.to_string())).join("|")
+            ),
+            |figures| figures.phases.as_deref().map(phases),
+        ),
+        Part::Run => ("Speed|At the limit|Slowest".into(), |figures| {
+            speed(&figures.seconds)
+        }),
+        Part::Count => (
+            "Instructions|At the limit|More than stock".into(),
+            |figures| instructions(&figures.instructions),
+        ),
+    };
+    let heads = [""].into_iter().chain(heads.split('|')).map(str::to_owned);
+    let rows = all
+        .iter()
+        .filter_map(|figures| Some([vec![figures.name.clone()], row(figures)?].concat()));
+    markdown(&Vec::from_iter([heads.collect()].into_iter().chain(rows)))
+}
+
+fn ratio(ours: f64, stock: f64) -> String {
+    format!("{:.3}", ours / stock)
+}
+
+fn code(Code { report, bytes }: &Code) -> Row {
+    let (checks, extensions) = (report.checks(), report.paid_extensions());
+    let [stock, ours, limit] = bytes.map(|bytes| bytes as f64);
+    vec![
+        checks.found.to_string(),
+        checks.kept().to_string(),
+        format!(
+            "{:.0}%",
+            100.0 * checks.removed as f64 / checks.found.max(1) as f64
+        ),
+        extensions.before.to_string(),
+        extensions.after.to_string(),
+        format!("{:.1}", stock / 1e3),
+        ratio(ours, stock),
+        ratio(limit, stock),
+    ]
+}
+
+fn cost(cost: &Cost) -> Row {
+    let [stock_bytes, our_bytes] = cost.peak_bytes.map(|bytes| bytes as f64);
+    vec![
+        format!("{:.1}", cost.seconds[0] * 1e3),
+        ratio(cost.seconds[1], cost.seconds[0]),
+        cost.worst
+            .map(|worst| format!("{worst:.2}"))
+            .unwrap_or_default(),
+        format!("{:.2}", stock_bytes / 1e6),
+        ratio(our_bytes, stock_bytes),
+    ]
+}
+
+fn phases(shares: &[f64]) -> Row {
+    let shares = shares.iter().copied().chain([shares.iter().sum()]);
+    shares
+        .map(|share| format!("{:.1}%", 100.0 * share))
+        .collect()
+}
+
+fn own_share(work: &Work) -> f64 {
+    share(std::slice::from_ref(work), Contender::Ours)
+}
+
+fn speed(works: &[Work]) -> Option<Row> {
+    let slowest = works
+        .iter()
+        .max_by(|a, b| own_share(a).total_cmp(&own_share(b)))?;
+    let slowest =
+        (works.len() > 1).then(|| format!("`{}` {:.2}", slowest.name, 1.0 / own_share(slowest)));
+    let speed = |contender| format!("{:.2}", 1.0 / share(works, contender));
+    Some(vec![
+        speed(Contender::Ours),
+        speed(Contender::Limit),
+        slowest.unwrap_or_default(),
+    ])
+}
+
+fn instructions(works: &[Work]) -> Option<Row> {
+    // What rounds to 1.000 is the harness's own noise.
+    let losses = works.iter().filter(|work| own_share(work) >= 1.0005);
+    let losses = losses.map(|work| format!("`{}` {:.3}", work.name, own_share(work)));
+    let count = |contender| format!("{:.3}", share(works, contender));
+    (!works.is_empty()).then(|| {
+        vec![
+            count(Contender::Ours),
+            count(Contender::Limit),
+            Vec::from_iter(losses).join(", "),
+        ]
+    })
+}
+
+/// The first row is the head. All columns but the first are aligned to the right.
+fn markdown(rows: &[Row]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).fold(3, usize::max);
+    let line = |row: &Row| {
+        let cells = row.iter().enumerate().map(|(column, cell)| match column {
+            0 => format!("{cell:<0$}", width(column)),
+            _ => format!("{cell:>0$}", width(column)),
+        });
+        format!("| {} |\n", Vec::from_iter(cells).join(" | "))
+    };
+    let rule = (0..rows[0].len())
+        .map(|column| "-".repeat(width(column) - 1) + if column == 0 { "-" } else { ":" });
+    line(&rows[0]) + &line(&rule.collect()) + &String::from_iter(rows[1..].iter().map(line))
+}
+
+/// Puts each table between its part's two comments in docs/performance.md.
+pub fn write(tables: &[(Part, String)], chart: Option<String>) -> Result<()> {
+    let path = root().join("docs/performance.md");
+    let mut page = fs::read_to_string(&path)?;
+    for (part, table) in tables {
+        let [open, close] = [format!("<!-- {part} -->\n"), format!("<!-- /{part} -->")];
+        let span = page.find(&open).zip(page.find(&close));
+        let (start, end) =
+            span.with_context(|| format!("{} has no place for `{part}`", path.display()))?;
+        page.replace_range(start + open.len()..end, &format!("\n{table}\n"));
+    }
+    replace(&path, &page)?;
+    chart.map_or(Ok(()), |chart| replace(&path.with_extension("svg"), &chart))
+}
+
+/// Writes the file whole or not at all.
+fn replace(path: &Path, text: &str) -> Result<()> {
+    let staged = path.with_extension("new");
+    fs::write(&staged, text)?;
+    Ok(fs::rename(staged, path)?)
+}
