@@ -11,6 +11,8 @@ use rustc_hash::FxHashSet;
 
 /// The instructions of the largest loop that is copied.
 const MAX_SIZE: usize = 400;
+/// Each way out is passed every value that is used after the loop.
+const MAX_WAYS_OUT: usize = 128;
 
 /// An innermost loop with one way in.
 pub(super) struct Body {
@@ -93,7 +95,7 @@ impl Loops {
                 blocks,
                 members,
             };
-            is_worth_a_look(func, &body).then_some(body)
+            (is_worth_a_look(func, &body) && has_few_edges(ctx, incoming, &body)).then_some(body)
         };
         blocks
             .values_mut()
@@ -101,6 +103,19 @@ impl Loops {
             .filter_map(body)
             .collect()
     }
+}
+
+/// A table counts as one instruction, however many edges it has.
+fn has_few_edges(ctx: &Context, incoming: &Incoming, body: &Body) -> bool {
+    let blocks = || body.blocks.iter().copied();
+    let edges = blocks()
+        .flat_map(|block| outgoing(&ctx.func, block))
+        .count();
+    let below = blocks().flat_map(|block| ctx.domtree.children(block));
+    let ways_out = below
+        .filter(|&child| !body.contains(child))
+        .map(|landing| incoming.of(landing).len());
+    edges <= 2 * MAX_SIZE && ways_out.sum::<usize>() <= MAX_WAYS_OUT
 }
 
 fn is_worth_a_look(func: &Function, body: &Body) -> bool {

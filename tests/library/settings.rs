@@ -172,3 +172,40 @@ fn the_fingerprint_tells_apart_all_that_may_change_the_code() {
         print.contains(env!("CARGO_PKG_VERSION")) && print.contains(cranelift_codegen::VERSION)
     );
 }
+
+#[test]
+fn a_loop_with_very_many_exits_is_not_versioned() {
+    let versioned_with = |exits: usize| {
+        let targets = Vec::from_iter((0..exits).map(|exit| format!("block{}", 10 + exit)));
+        let blocks = targets
+            .iter()
+            .map(|block| format!("{block}:\n return v4\n"));
+        let text = format!(
+            "function %exits(i64, i64, i64) -> i64 {{
+            block0(v0: i64, v1: i64, v2: i64):
+                v3 = iconst.i64 0
+                jump block1(v3)
+            block1(v4: i64):
+                v5 = icmp ult v4, v1
+                brif v5, block2, block4
+            block2:
+                v6 = icmp ult v4, v2
+                trapz v6, heap_oob
+                v7 = load.i32 v0
+                br_table v7, block3, [{}]
+            block3:
+                v8 = iconst.i64 1
+                v9 = iadd v4, v8
+                jump block1(v9)
+            block4:
+                return v4
+            {}}}",
+            targets.join(", "),
+            String::from_iter(blocks),
+        );
+        let config = Config::default().version_loops(true);
+        let (_, report) = case(&text).optimize(config, &*x64("none"));
+        report.versioned().loops
+    };
+    assert_eq!([versioned_with(3), versioned_with(1000)], [1, 0]);
+}
