@@ -42,6 +42,15 @@ pub(crate) fn outgoing(func: &Function, from: Block) -> impl Iterator<Item = (Ed
         })
 }
 
+/// Whether the instruction or block that defines the value is part of the function.
+pub(crate) fn is_in_layout(func: &Function, value: Value) -> bool {
+    match func.dfg.value_def(value) {
+        ValueDef::Result(inst, _) => func.layout.inst_block(inst).is_some(),
+        ValueDef::Param(block, _) => func.layout.is_block_inserted(block),
+        ValueDef::Union(..) => false,
+    }
+}
+
 pub(crate) fn ends_in_trap(func: &Function, block: Block) -> bool {
     func.layout
         .last_inst(block)

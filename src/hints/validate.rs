@@ -1,7 +1,8 @@
 //! Refuses hints that do not fit their function, before anything is changed.
 
 use super::{Bound, Callee, HintError, Hints, Root, ValueHint};
-use cranelift_codegen::ir::{ExternalName, FuncRef, Function, Type, Value, ValueDef};
+use crate::edges::is_in_layout;
+use cranelift_codegen::ir::{ExternalName, FuncRef, Function, Type, Value};
 
 /// The longest chain of pointers that a place may name.
 pub(crate) const MAX_DEREFS: usize = 8;
@@ -48,14 +49,7 @@ impl Hints {
 
 fn is_defined(func: &Function, value: Value) -> bool {
     // The reader fills gaps in the numbering with placeholders, on which other queries panic.
-    if !func.dfg.value_is_valid_for_parser(value) {
-        return false;
-    }
-    match func.dfg.value_def(value) {
-        ValueDef::Result(inst, _) => func.layout.inst_block(inst).is_some(),
-        ValueDef::Param(block, _) => func.layout.is_block_inserted(block),
-        ValueDef::Union(..) => false,
-    }
+    func.dfg.value_is_valid_for_parser(value) && is_in_layout(func, value)
 }
 
 impl Callee {

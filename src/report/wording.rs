@@ -1,6 +1,7 @@
 //! Puts vars, atoms and forms into words, in terms of the values that the function had on input.
 
 use crate::essa::{Atom, Def, Essa, Literal, Test, Var};
+pub(super) use crate::facts::domain::number;
 use crate::facts::domain::{Arithmetic, BinaryOp, Order, Sign};
 use crate::facts::{Form, Kind, Term, Terms};
 use cranelift_codegen::entity::EntityRef;
@@ -181,14 +182,6 @@ impl Wording<'_> {
             }
             Kind::Product(a, b) => format!("{}*{}", self.term(terms, a), self.term(terms, b)),
         }
-    }
-}
-
-pub(super) fn number(number: i128) -> String {
-    match number {
-        ..=-0x10_0000 => format!("-{:#x}", number.unsigned_abs()),
-        0x10_0000.. => format!("{number:#x}"),
-        _ => number.to_string(),
     }
 }
 

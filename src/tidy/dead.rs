@@ -1,7 +1,7 @@
 //! Removes what no effect depends on: instructions, parameters, cycles of them, and overflow flags.
 
 use super::params;
-use crate::edges::{Arguments, Incoming};
+use crate::edges::{Arguments, Incoming, is_in_layout};
 use crate::essa::with_flag;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
@@ -35,7 +35,7 @@ impl Liveness {
             .iter()
             .flat_map(|labels| labels.keys().copied());
         self.pending
-            .extend(labelled.filter(|&value| is_in_layout(func, value)));
+            .extend(labelled.filter(|&value| is_present(func, value)));
         while let Some(value) = self.pending.pop() {
             if self.live.insert(value) {
                 match func.dfg.value_def(value) {
@@ -92,14 +92,8 @@ impl Liveness {
     }
 }
 
-fn is_in_layout(func: &Function, value: Value) -> bool {
-    func.dfg.value_is_real(value)
-        && func.dfg.value_is_attached(value)
-        && match func.dfg.value_def(value) {
-            ValueDef::Result(inst, _) => func.layout.inst_block(inst).is_some(),
-            ValueDef::Param(block, _) => func.layout.is_block_inserted(block),
-            ValueDef::Union(..) => false,
-        }
+fn is_present(func: &Function, value: Value) -> bool {
+    func.dfg.value_is_real(value) && func.dfg.value_is_attached(value) && is_in_layout(func, value)
 }
 
 pub(crate) fn has_effect(func: &Function, inst: Inst) -> bool {

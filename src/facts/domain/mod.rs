@@ -11,7 +11,7 @@ mod tests;
 mod transfer;
 mod width;
 
-pub(crate) use range::Range;
+pub(crate) use range::{Range, number};
 pub(crate) use refine::{Order, Threshold};
 pub(crate) use transfer::{Arithmetic, BinaryOp, UnaryOp};
 pub(crate) use width::{Interval, Sign, Width};

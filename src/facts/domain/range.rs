@@ -190,13 +190,17 @@ impl Range {
     }
 }
 
+/// A small number in decimal, a large one in hexadecimal.
+pub(crate) fn number(number: i128) -> String {
+    match number {
+        ..=-0x10_0000 => format!("-{:#x}", number.unsigned_abs()),
+        0x10_0000.. => format!("{number:#x}"),
+        _ => number.to_string(),
+    }
+}
+
 impl fmt::Display for Range {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let number = |n: i128| match n {
-            ..=-0x10_0000 => format!("-{:#x}", -n),
-            0x10_0000.. => format!("{n:#x}"),
-            _ => n.to_string(),
-        };
         let show = |sign| {
             let Interval { low, high } = self.interval(sign);
             format!("{}..={}", number(low), number(high))
