@@ -1,26 +1,48 @@
 //! How time and memory grow when a function is ten times as large, on a small stack.
 //!
-//! `cargo bench --bench limits [-- WORD]` measures the shapes whose names have the word. Time is the
-//! thread's processor time, the least of several runs. Cranelift's profiler hook marks the end of its
-//! mid-end; what follows is ours. Our memory is the peak above what was allocated at that mark.
+//! `cargo bench --bench limits -- --help`. Time is the thread's processor time, the least of several
+//! runs. Cranelift's profiler hook marks the end of its mid-end; what follows is ours. Our memory is
+//! the peak above what was allocated at that mark.
 
+#[path = "common/callgrind.rs"]
+mod callgrind;
 #[path = "common/meter.rs"]
 mod meter;
 mod shapes;
 
+use anyhow::Result;
+use clap::Parser;
 use clif_prove::Optimizer;
 use cranelift_codegen::isa::{self, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::timing::{self, Pass, Profiler};
 use cranelift_codegen::{Context, ir::Function};
 use meter::thread_time;
+use shapes::Shape;
 use std::any::Any;
 use std::cell::Cell;
+use std::process::Command;
 use std::time::Duration;
 
 const RUNS: usize = 5;
 /// No further run is started after so long.
 const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Parser)]
+struct Cli {
+    /// Measure only the shapes whose names have this
+    #[arg(default_value = "")]
+    word: String,
+    /// Count instructions at `speed` instead; needs Valgrind, and is slow
+    #[arg(long)]
+    count: bool,
+    /// Optimize the shapes once; this is how it runs under Callgrind
+    #[arg(long, hide = true)]
+    call: bool,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
 
 thread_local! {
     /// The time and the live bytes at the end of the mid-end.
@@ -71,17 +93,29 @@ fn measure(func: &Function, isa: &dyn TargetIsa) -> Cost {
     }
 }
 
-fn table(opt_level: &str, word: &str) {
+fn isa(opt_level: &str) -> isa::OwnedTargetIsa {
     let mut flags = settings::builder();
     flags.set("opt_level", opt_level).unwrap();
     flags.set("enable_verifier", "false").unwrap();
     let builder = isa::lookup_by_name("x86_64").unwrap();
-    let isa = builder.finish(settings::Flags::new(flags)).unwrap();
+    builder.finish(settings::Flags::new(flags)).unwrap()
+}
+
+fn shapes(word: &str) -> impl Iterator<Item = &Shape> {
+    (shapes::SHAPES.iter()).filter(move |shape| shape.name.contains(word))
+}
+
+fn sizes(shape: &Shape) -> [u32; 2] {
+    [shape.size, 10 * shape.size]
+}
+
+fn table(opt_level: &str, word: &str) {
+    let isa = isa(opt_level);
     println!("\nopt_level={opt_level}\n");
     println!("| Shape | Size | Our ms | Ratio | Our MB | Ratio | Cranelift's ms | Ratio |");
     println!("|---|---|---|---|---|---|---|---|");
-    for shape in shapes::SHAPES.iter().filter(|it| it.name.contains(word)) {
-        let sizes = [shape.size, 10 * shape.size];
+    for shape in shapes(word) {
+        let sizes = sizes(shape);
         let costs = sizes.map(|size| measure(&shape.function(size), &*isa));
         let columns = |figure: fn(&Cost) -> f64| {
             let [small, large] = costs.each_ref().map(figure);
@@ -99,14 +133,55 @@ fn table(opt_level: &str, word: &str) {
     }
 }
 
-fn main() {
-    let word = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
+/// Caches and page faults make a large function slower for each instruction. Counts leave those out.
+fn table_of_counts(word: &str) -> Result<()> {
+    println!("| Shape | Size | Our instructions, millions | Ratio |");
+    println!("|---|---|---|---|");
+    for shape in shapes(word) {
+        let mut command = Command::new(std::env::current_exe()?);
+        let (_, counts) = callgrind::count(command.args(["--call", shape.name]))?;
+        let ours = |place: usize| (counts[2 * place + 1] - counts[2 * place]) / 1e6;
+        let ([small, large], counts) = (sizes(shape), [ours(0), ours(1)]);
+        println!(
+            "| {} | {small}, {large} | {:.0}, {:.0} | {:.1} |",
+            shape.name,
+            counts[0],
+            counts[1],
+            counts[1] / counts[0]
+        );
+    }
+    Ok(())
+}
+
+/// At each size, the mid-end alone and then with the passes.
+fn make_counted(shape: &Shape) {
+    let (isa, hints) = (isa("speed"), shapes::hints());
+    for size in sizes(shape) {
+        let [mut stock, mut ours] =
+            [size; 2].map(|size| Context::for_function(shape.function(size)));
+        let mut optimizer = Optimizer::default();
+        callgrind::counted_call(&mut || stock.optimize(&*isa, &mut Default::default()).unwrap());
+        callgrind::counted_call(&mut || {
+            drop(optimizer.optimize(&mut ours, &*isa, &hints).unwrap())
+        });
+    }
+}
+
+fn main() -> Result<()> {
+    let cli = Cli::parse();
+    if cli.count {
+        return table_of_counts(&cli.word);
+    }
     let tables = move || {
+        if cli.call {
+            return shapes(&cli.word).for_each(make_counted);
+        }
         timing::set_thread_profiler(Box::new(Marker));
         for opt_level in ["speed", "none"] {
-            table(opt_level, word.as_deref().unwrap_or_default());
+            table(opt_level, &cli.word);
         }
     };
     let thread = std::thread::Builder::new().stack_size(shapes::STACK_BYTES);
-    thread.spawn(tables).unwrap().join().unwrap();
+    thread.spawn(tables)?.join().unwrap();
+    Ok(())
 }

@@ -1,23 +1,15 @@
 //! What the pass `widths` gains: paid extensions in loops and bytes of code, with it off and on.
 //!
 //! `cargo bench --bench widths -- [--no-harden] [--each] [FILE.clif...]`
-//!
-//! With `--executed`, it has Callgrind count the instructions of each `bench:` call instead.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use clap::Parser;
-use clif_prove::{Config, Hints, Optimizer, Pass, lowering_isa};
-use clif_prove_jit::{Outcome, Program};
+use clif_prove::{Config, Hints, Optimizer, Pass};
 use cranelift_codegen::Context;
-use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Function, Opcode, types};
 use cranelift_codegen::isa::{self, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_reader::{Details, IsaSpec, ParseOptions, TestFile, parse_test};
-use std::process::Command;
-
-/// The 16 KiB that a `ptr` stands for. The harness's own guarded buffers are too large for Valgrind.
-const BUFFER_WORDS: usize = 2048;
 
 #[derive(Parser)]
 struct Cli {
@@ -29,12 +21,6 @@ struct Cli {
     /// Also print a line for each function that changes
     #[arg(long)]
     each: bool,
-    /// Count the instructions that each `bench:` line runs; needs Valgrind
-    #[arg(long)]
-    executed: bool,
-    /// Make those calls; this is how it runs under Valgrind
-    #[arg(long, hide = true)]
-    call: bool,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -50,12 +36,7 @@ struct Figures {
 
 fn main() -> Result<()> {
     let cli = Cli::parse();
-    if cli.executed && !cli.call {
-        return count_executed();
-    }
-    if !cli.call {
-        println!("paid in loops   after a 2nd mid-end                 bytes");
-    }
+    println!("paid in loops   after a 2nd mid-end                 bytes");
     let config = Config::default().harden(!cli.no_harden);
     let mut optimizers =
         [false, true].map(|on| Optimizer::new(config.clone().pass(Pass::Widths, on)));
@@ -66,10 +47,7 @@ fn main() -> Result<()> {
             return Err(anyhow!("{file} names no target"));
         };
         let isa = at_speed(&*targets[0])?;
-        match cli.call {
-            true => make_calls(&parsed, &mut optimizers, &*isa)?,
-            false => compare(&parsed, &mut optimizers, &*isa, file, cli.each)?,
-        }
+        compare(&parsed, &mut optimizers, &*isa, file, cli.each)?;
     }
     Ok(())
 }
@@ -180,91 +158,4 @@ fn paid_in_loops(ctx: &mut Context) -> usize {
         (layout.blocks()).filter(|&block| ctx.loop_analysis.innermost_loop(block).is_some());
     let insts = in_loops.flat_map(|block| layout.block_insts(block));
     insts.filter(is_paid).count()
-}
-
-/// Runs this program again under Callgrind, which writes a file for each counted call.
-fn count_executed() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let out = folder.path().join("out");
-    let run = Command::new("valgrind")
-        .args([
-            "--tool=callgrind",
-            "--zero-before=counted_call",
-            "--dump-after=counted_call",
-        ])
-        .arg(format!("--callgrind-out-file={}", out.display()))
-        .args(std::env::args())
-        .arg("--call")
-        .output()?;
-    ensure!(
-        run.status.success(),
-        "{}",
-        String::from_utf8_lossy(&run.stderr)
-    );
-    let count = |number: usize| -> Result<f64> {
-        let text = std::fs::read_to_string(out.with_extension(number.to_string()))?;
-        let total = text.lines().find_map(|line| line.strip_prefix("totals: "));
-        Ok(total
-            .ok_or_else(|| anyhow!("Callgrind wrote no total"))?
-            .parse()?)
-    };
-    for (index, name) in String::from_utf8(run.stdout)?.lines().enumerate() {
-        let (off, on) = (count(2 * index + 1)?, count(2 * index + 2)?);
-        println!(
-            "{off:>9} -> {on:<9} {:+6.1}%  {name}",
-            100.0 * (on / off - 1.0)
-        );
-    }
-    Ok(())
-}
-
-/// Prints the name of each function that has a `bench:` line, and calls both its versions.
-fn make_calls(
-    parsed: &TestFile<'_>,
-    optimizers: &mut [Optimizer; 2],
-    isa: &dyn TargetIsa,
-) -> Result<()> {
-    for (func, details) in &parsed.functions {
-        let mut comments = details.comments.iter();
-        if let Some(line) = comments.find_map(|each| each.text.strip_prefix("; bench:")) {
-            println!("{}", func.name);
-            for optimizer in &mut *optimizers {
-                let mut ctx = Context::for_function(func.clone());
-                optimizer.optimize(&mut ctx, isa, &hints(func, details)?)?;
-                call(ctx.func, isa, line)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Makes the call of a `bench:` line, with a buffer of zeros for each `ptr`.
-fn call(func: Function, isa: &dyn TargetIsa, line: &str) -> Result<()> {
-    let (mut buffers, mut args) = (Vec::new(), Vec::new());
-    for (word, param) in line.split_whitespace().zip(&func.signature.params) {
-        let number = match word {
-            "ptr" => buffers
-                .push_mut(vec![0u64; BUFFER_WORDS])
-                .as_mut_ptr()
-                .expose_provenance() as i128,
-            _ => word.parse()?,
-        };
-        args.push(DataValue::from_integer(number, param.value_type)?);
-    }
-    let program = Program::compile(lowering_isa(isa)?, vec![func])?;
-    // SAFETY: a `bench:` line gives lengths that fit its buffers. The first call sets up the harness.
-    let call = || unsafe { program.call(0, &args) };
-    call();
-    let outcome = counted_call(&call);
-    ensure!(
-        matches!(outcome, Outcome::Returned(_)),
-        "`bench:{line}` gives {outcome:?}"
-    );
-    Ok(())
-}
-
-#[unsafe(no_mangle)]
-#[inline(never)]
-fn counted_call(call: &dyn Fn() -> Outcome) -> Outcome {
-    std::hint::black_box(call())
 }

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::TrapCode;
 use std::{fmt, str::FromStr};
 
-/// A stage that can be switched off, to hunt a fault or to save time. Stages run in this order.
+/// A stage that can be switched off, to hunt a fault or to save time. [`Pass::ALL`] has their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Pass {
@@ -20,11 +20,14 @@ pub enum Pass {
     Essa,
     /// Removes copying parameters, dead parameters, dead instructions and needless blocks.
     Tidy,
+    /// Replaces loads from stack slots by what was stored, so that the other passes see those variables.
+    Slots,
 }
 
 impl Pass {
     /// Every pass, in the order in which they run.
     pub const ALL: &[Pass] = &[
+        Pass::Slots,
         Pass::Ranges,
         Pass::Relations,
         Pass::Rules,
@@ -35,6 +38,7 @@ impl Pass {
 
     fn name(self) -> &'static str {
         match self {
+            Pass::Slots => "slots",
             Pass::Ranges => "ranges",
             Pass::Relations => "relations",
             Pass::Rules => "rules",
@@ -179,7 +183,9 @@ impl Config {
         self
     }
 
-    /// Whether to record a [`Remark`](crate::Remark) on every check and extension. Off by default.
+    /// Whether to record a [`Remark`](crate::Remark) on every check and extension. Off by default,
+    /// since the search for [remedies](crate::Remedy) can take several times as long as the passes.
+    /// The code is the same either way.
     #[must_use]
     pub fn remarks(mut self, on: bool) -> Self {
         self.remarks = on;

@@ -1,11 +1,10 @@
 //! The edges into each block. Cranelift's CFG has one entry for a branch that names a block twice,
 //! but facts and arguments belong to each edge.
 
-use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::BlockArg;
 use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, InstBuilder, Opcode, Value};
-use cranelift_codegen::ir::{BlockArg, ValueDef};
 use smallvec::SmallVec;
 
 /// One destination of a branch.
@@ -42,29 +41,10 @@ pub(crate) fn outgoing(func: &Function, from: Block) -> impl Iterator<Item = (Ed
         })
 }
 
-/// Whether the instruction or block that defines the value is part of the function.
-pub(crate) fn is_in_layout(func: &Function, value: Value) -> bool {
-    match func.dfg.value_def(value) {
-        ValueDef::Result(inst, _) => func.layout.inst_block(inst).is_some(),
-        ValueDef::Param(block, _) => func.layout.is_block_inserted(block),
-        ValueDef::Union(..) => false,
-    }
-}
-
 pub(crate) fn ends_in_trap(func: &Function, block: Block) -> bool {
     func.layout
         .last_inst(block)
         .is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Trap)
-}
-
-/// Whether every way to `inst` has defined `value`. The dominator tree must be up to date.
-pub(crate) fn is_defined_before(ctx: &Context, value: Value, inst: Inst) -> bool {
-    let Context { func, domtree, .. } = ctx;
-    match func.dfg.value_def(value) {
-        ValueDef::Result(own, _) => own != inst && domtree.dominates(own, inst, &func.layout),
-        ValueDef::Param(block, _) => domtree.dominates(block, inst, &func.layout),
-        ValueDef::Union(..) => false,
-    }
 }
 
 impl Edge {
@@ -102,7 +82,7 @@ impl Edge {
     /// Puts a new block on the edge, which must not be a `try_call`'s, and gives its jump.
     pub fn split(self, func: &mut Function) -> (Block, Inst) {
         let target = self.target(func);
-        let args: Vec<_> = self.args(func).collect();
+        let args: SmallVec<[_; 8]> = self.args(func).collect();
         let block = func.dfg.make_block();
         func.layout.insert_block_after(block, self.from);
         let jump = FuncCursor::new(func)
@@ -127,9 +107,10 @@ pub(crate) struct Incoming {
 impl Incoming {
     pub fn compute(&mut self, func: &Function) {
         self.spans.clear();
+        self.spans.resize(func.dfg.num_blocks());
         self.unsorted.clear();
         for block in func.layout.blocks() {
-            self.unsorted.extend(outgoing(func, block));
+            outgoing(func, block).for_each(|each| self.unsorted.push(each));
         }
         for &(_, to) in &self.unsorted {
             self.spans[to].1 += 1;
@@ -150,47 +131,5 @@ impl Incoming {
     pub fn of(&self, block: Block) -> &[Edge] {
         let (start, end) = self.spans[block];
         &self.edges[start as usize..end as usize]
-    }
-}
-
-/// What each block parameter is passed. Cranelift can only walk an edge's arguments from one end.
-#[derive(Default)]
-pub(crate) struct Arguments {
-    spans: SecondaryMap<Value, (u32, u32)>,
-    args: Vec<PackedOption<Value>>,
-}
-
-impl Arguments {
-    pub fn compute(&mut self, func: &Function, incoming: &Incoming) {
-        self.spans.clear();
-        self.args.clear();
-        for block in func
-            .layout
-            .blocks()
-            .filter(|&block| func.dfg.num_block_params(block) > 0)
-        {
-            let mut lists: SmallVec<[_; 4]> = incoming
-                .of(block)
-                .iter()
-                .map(|edge| edge.args(func))
-                .collect();
-            for &param in func.dfg.block_params(block) {
-                let start = self.args.len() as u32;
-                self.args.extend(
-                    lists
-                        .iter_mut()
-                        .map(|list| PackedOption::from(list.next().and_then(|arg| arg.as_value()))),
-                );
-                self.spans[param] = (start, self.args.len() as u32);
-            }
-        }
-    }
-
-    /// One for each incoming edge: a value, or none for an outcome of a `try_call`.
-    pub fn of(&self, param: Value) -> impl ExactSizeIterator<Item = Option<Value>> {
-        let (start, end) = self.spans[param];
-        self.args[start as usize..end as usize]
-            .iter()
-            .map(|arg| arg.expand())
     }
 }

@@ -6,20 +6,19 @@
 //!
 //! A value that is returned, or stored outside a stack slot, is not followed further.
 
-use crate::edges::{Arguments, Incoming};
+use crate::edit::Aliases;
 use crate::facts::Trust;
-use cranelift_codegen::entity::{EntityRef, EntitySet};
-use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value, ValueDef};
+use crate::listing::{Line, Listing, Slice};
+use crate::values::definition;
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value};
 
 #[derive(Default)]
 pub(crate) struct Hardening {
     is_on: bool,
     /// How many values there were when `sensitive` was computed, which is on the first question.
     surveyed: Option<usize>,
-    sensitive: EntitySet<Value>,
-    pending: Vec<Value>,
-    incoming: Incoming,
-    arguments: Arguments,
+    sensitive: Slice,
 }
 
 impl Hardening {
@@ -27,9 +26,9 @@ impl Hardening {
         (self.is_on, self.surveyed) = (is_on, None);
     }
 
-    /// Has the next question look at the function afresh.
-    pub fn forget(&mut self) {
-        self.surveyed = None;
+    /// Has the next question look at the function afresh, if any value has been replaced.
+    pub fn refresh(&mut self, func: &Function) {
+        self.surveyed.take_if(|seen| *seen != func.dfg.num_values());
     }
 
     /// The runs in which a fact must hold to decide a Spectre guard.
@@ -42,11 +41,19 @@ impl Hardening {
     }
 
     /// The runs in which a fact must hold to replace `value`.
-    pub fn trust_for(&mut self, func: &Function, value: Value) -> Trust {
+    pub fn trust_for(
+        &mut self,
+        func: &Function,
+        listing: &Listing,
+        aliases: &Aliases,
+        value: Value,
+    ) -> Trust {
         if !self.is_on {
             return Trust::Executed;
         }
-        let surveyed = self.surveyed.unwrap_or_else(|| self.survey(func));
+        let surveyed = self
+            .surveyed
+            .unwrap_or_else(|| self.survey(func, listing, aliases));
         // A newer value may have taken the place of a sensitive one.
         if value.index() >= surveyed || self.sensitive.contains(value) {
             Trust::Speculated
@@ -56,66 +63,50 @@ impl Hardening {
     }
 
     /// Marks all from which a guard or an address is computed.
-    fn survey(&mut self, func: &Function) -> usize {
-        self.sensitive.clear();
-        self.incoming.compute(func);
-        self.arguments.compute(func, &self.incoming);
-        for inst in func
-            .layout
-            .blocks()
-            .flat_map(|block| func.layout.block_insts(block))
-        {
-            self.pending.extend(sensitive_operands(func, inst));
+    fn survey(&mut self, func: &Function, listing: &Listing, aliases: &Aliases) -> usize {
+        self.sensitive.reset(func);
+        for line in listing.lines() {
+            (self.sensitive).extend(sensitive_operands(func, line, listing.operands(line)));
         }
-        while let Some(value) = self.pending.pop() {
-            if !self.sensitive.insert(value) {
-                continue;
-            }
-            match func.dfg.value_def(value) {
-                _ if !func.dfg.value_is_real(value) => {
-                    self.pending.push(func.dfg.resolve_aliases(value))
-                }
-                ValueDef::Result(inst, _) => self.pending.extend(func.dfg.inst_args(inst)),
-                _ => self.pending.extend(self.arguments.of(value).flatten()),
-            }
-        }
+        self.sensitive.close(func, listing, aliases);
         *self.surveyed.insert(func.dfg.num_values())
     }
 }
 
-fn sensitive_operands(func: &Function, inst: Inst) -> &[Value] {
-    let (data, args) = (&func.dfg.insts[inst], func.dfg.inst_args(inst));
-    let opcode = data.opcode();
-    match *data {
+fn sensitive_operands<'a>(func: &Function, line: &Line, operands: &'a [Value]) -> &'a [Value] {
+    use Opcode::*;
+    match (line.opcode, operands) {
         // What is put in a stack slot is a variable that may come back as an address.
-        InstructionData::Store {
-            args: [_, address], ..
-        } if !is_in_stack_slot(func, address) => &args[1..],
-        // A callee may make an address of any argument.
-        _ if opcode.can_load()
-            || opcode.can_store()
-            || opcode.is_call()
-            || opcode == Opcode::SelectSpectreGuard =>
+        (Store | Istore8 | Istore16 | Istore32, &[_, address])
+            if !is_in_stack_slot(func, address) =>
         {
-            args
+            &operands[1..]
         }
+        (SelectSpectreGuard, _) => operands,
+        // A callee may make an address of any argument.
+        (opcode, _) if opcode.can_load() || opcode.can_store() || opcode.is_call() => operands,
         _ => &[],
     }
 }
 
 fn is_in_stack_slot(func: &Function, address: Value) -> bool {
-    let definition = |value| {
-        func.dfg
-            .value_def(value)
-            .inst()
-            .map(|inst| func.dfg.insts[inst])
+    if func.sized_stack_slots.is_empty() {
+        return false;
+    }
+    let is_slot = |value| {
+        matches!(
+            definition(func, value),
+            Some((_, InstructionData::StackAddr { .. }))
+        )
     };
-    let is_slot = |value| matches!(definition(value), Some(InstructionData::StackAddr { .. }));
-    match definition(address) {
-        Some(InstructionData::Binary {
-            opcode: Opcode::Iadd,
-            args,
-        }) => args.into_iter().any(is_slot),
+    match definition(func, address) {
+        Some((
+            _,
+            InstructionData::Binary {
+                opcode: Opcode::Iadd,
+                args,
+            },
+        )) => args.into_iter().any(is_slot),
         _ => is_slot(address),
     }
 }

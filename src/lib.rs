@@ -23,14 +23,17 @@ mod essa;
 mod facts;
 mod hardening;
 mod hints;
+mod listing;
 mod lowering;
 mod midend;
 mod optimizer;
 mod peephole;
 mod query;
 mod report;
+mod slots;
 mod tidy;
 mod transform;
+mod values;
 mod versioning;
 mod widths;
 
@@ -72,6 +75,8 @@ pub fn optimize(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Report, Error>
 
 /// Does what [`optimize`] does, then lowers the function. Use it in place of `Context::compile`.
 ///
+/// The code is returned, and is not put into the context: do not ask `Context::compiled_code`.
+///
 /// # Errors
 ///
 /// Where `Context::compile` would give one.
@@ -79,10 +84,13 @@ pub fn compile(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(CompiledCode, 
     Optimizer::default().compile(ctx, isa, &Hints::new())
 }
 
+/// A hash table with room for so many is always kept.
+const MAX_SPARE_CAPACITY: usize = 4096;
+
 /// Empties a map. Clearing costs as much as its capacity, so a far larger one than its last use needed
 /// is given up: one huge function must not slow all that follow.
 fn reset_map<K, V>(map: &mut rustc_hash::FxHashMap<K, V>) {
-    if map.capacity() > 4096.max(16 * map.len()) {
+    if map.capacity() > MAX_SPARE_CAPACITY.max(16 * map.len()) {
         *map = Default::default();
     }
     map.clear();

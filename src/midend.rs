@@ -1,17 +1,20 @@
 //! Runs Cranelift's mid-end, and says which functions the passes must leave alone.
 
-use crate::edit::Aliases;
+use crate::edit::has_room_to_pin;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, Opcode, Value};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenResult, Context};
 
+/// Cranelift numbers a block's parameters with 16 bits, and the passes may add up to about 1,200.
+const MAX_PARAMS: usize = 64_000;
+
 /// Leaves the CFG and the dominator tree in `ctx` up to date, and no block unreachable.
 pub(crate) fn run(ctx: &mut Context, isa: &dyn TargetIsa) -> CodegenResult<()> {
-    if !has_short_vectors(&ctx.func) {
+    if suits_egraph(&ctx.func) {
         return ctx.optimize(isa, &mut Default::default());
     }
-    // Some of the e-graph's rules panic on these. This is the mid-end without it.
+    // The mid-end without its e-graph.
     if isa.flags().enable_nan_canonicalization() {
         ctx.canonicalize_nans(isa)?;
     }
@@ -21,6 +24,12 @@ pub(crate) fn run(ctx: &mut Context, isa: &dyn TargetIsa) -> CodegenResult<()> {
     ctx.remove_constant_phis(isa)?;
     ctx.func.dfg.resolve_all_aliases();
     Ok(())
+}
+
+/// Some of the e-graph's rules panic on short vectors. And it may free a `can_move` load for a second
+/// mid-end to lift, so it runs only where that load can be pinned afterwards.
+fn suits_egraph(func: &Function) -> bool {
+    has_room_to_pin(func) && !has_short_vectors(func)
 }
 
 fn has_short_vectors(func: &Function) -> bool {
@@ -37,5 +46,6 @@ pub(crate) fn is_editable(func: &Function) -> bool {
         .flat_map(|block| func.layout.block_insts(block));
     let takes_handler = !func.dfg.exception_tables.is_empty()
         && insts.any(|inst| func.dfg.insts[inst].opcode() == Opcode::GetExceptionHandlerAddress);
-    !takes_handler && Aliases::have_room(func)
+    let has_room = |block| func.dfg.num_block_params(block) <= MAX_PARAMS;
+    !takes_handler && has_room_to_pin(func) && func.layout.blocks().all(has_room)
 }

@@ -1,23 +1,26 @@
-//! The pipeline, and the buffers that it reuses from function to function.
+//! The entry to the pipeline, and the buffers that it reuses from function to function.
 
+mod passes;
 mod rounds;
 
-use crate::audit::{self, Places};
 use crate::checks::Checks;
-use crate::edit::Editor;
-use crate::essa::{self, LoadOptions, Purpose, Repeats};
-use crate::facts::{Choices, Facts};
+use crate::edit::{Editor, has_room_to_pin, pin_loads};
+use crate::facts::Facts;
 use crate::hardening::Hardening;
 use crate::hints::Markers;
+use crate::listing::Listing;
 use crate::lowering::Lowering;
 use crate::peephole::Peephole;
+use crate::slots::Slots;
 use crate::tidy::{self, Tidy};
-use crate::transform::Transform;
-use crate::versioning::{Copies, Versioning};
-use crate::widths::{Graphs, Widths};
-use crate::{AuditFailure, Config, Error, Hints, Pass, Report, midend, report};
-use cranelift_codegen::settings::OptLevel;
-use cranelift_codegen::{CompiledCode, Context, ir::Function, isa::TargetIsa};
+use crate::versioning::Versioning;
+use crate::widths::Widths;
+use crate::{Config, Error, Hints, Report, midend};
+use cranelift_codegen::{CompiledCode, Context, isa::TargetIsa};
+use passes::{Input, Round};
+
+/// The buffers of a function of up to so many instructions are always kept for the next.
+const MAX_KEPT_INSTS: usize = 2000;
 
 /// Optimizes functions one after another, with settings and hints, and reuses its buffers.
 ///
@@ -43,6 +46,8 @@ use cranelift_codegen::{CompiledCode, Context, ir::Function, isa::TargetIsa};
 #[derive(Default)]
 pub struct Optimizer {
     config: Config,
+    listing: Listing,
+    slots: Slots,
     tidy: Tidy,
     facts: Facts,
     hardening: Hardening,
@@ -52,23 +57,8 @@ pub struct Optimizer {
     peephole: Peephole,
     widths: Widths,
     versioning: Versioning,
-}
-
-/// What was known of a function before the mid-end.
-#[derive(Clone, Copy)]
-struct Input<'a> {
-    hints: &'a Hints,
-    markers: Markers,
-    values: usize,
-    round: Round<'a>,
-}
-
-/// The passes run once, unless loops are versioned.
-#[derive(Clone, Copy)]
-enum Round<'a> {
-    Only,
-    First,
-    Last(&'a Copies),
+    /// The size of the largest function whose buffers were dropped.
+    most_insts: usize,
 }
 
 impl Optimizer {
@@ -92,6 +82,37 @@ impl Optimizer {
         isa: &dyn TargetIsa,
         hints: &Hints,
     ) -> Result<Report, Error> {
+        let report = self.run(ctx, isa, hints)?;
+        self.editor.aliases.purge(&mut ctx.func);
+        self.drop_large_buffers();
+        Ok(report)
+    }
+
+    /// Does what [`Optimizer::optimize`] does, then lowers the function.
+    ///
+    /// The code is returned, and is not put into the context: do not ask `Context::compiled_code`.
+    ///
+    /// # Errors
+    ///
+    /// Where that would give one, or `Context::compile` would.
+    pub fn compile(
+        &mut self,
+        ctx: &mut Context,
+        isa: &dyn TargetIsa,
+        hints: &Hints,
+    ) -> Result<(CompiledCode, Report), Error> {
+        let report = self.run(ctx, isa, hints)?;
+        self.drop_large_buffers();
+        Ok((self.lowering.lower(ctx, isa)?, report))
+    }
+
+    fn run(
+        &mut self,
+        ctx: &mut Context,
+        isa: &dyn TargetIsa,
+        hints: &Hints,
+    ) -> Result<Report, Error> {
+        self.editor.aliases.start();
         ctx.verify_if(isa)?;
         hints.validate(&ctx.func)?;
         // Cranelift's verifier accepts a function with no blocks, but its mid-end does not.
@@ -101,11 +122,16 @@ impl Optimizer {
         let values = ctx.func.dfg.num_values();
         if !midend::is_editable(&ctx.func) {
             midend::run(ctx, isa)?;
+            if has_room_to_pin(&ctx.func) {
+                self.listing.compute(&ctx.func);
+                pin_loads(&mut ctx.func, &self.listing);
+            }
             return Ok(Report::default());
         }
         tidy::unshare_tables(&mut ctx.func);
         let markers = Markers::plant(&mut ctx.func, hints);
         midend::run(ctx, isa).inspect_err(|_| markers.remove(&mut ctx.func))?;
+        self.slots.start();
         let input = Input {
             hints,
             markers,
@@ -120,208 +146,19 @@ impl Optimizer {
         Ok(report)
     }
 
-    /// Does what [`Optimizer::optimize`] does, then lowers the function.
-    ///
-    /// # Errors
-    ///
-    /// Where that would give one, or `Context::compile` would.
-    pub fn compile(
-        &mut self,
-        ctx: &mut Context,
-        isa: &dyn TargetIsa,
-        hints: &Hints,
-    ) -> Result<(CompiledCode, Report), Error> {
-        let report = self.optimize(ctx, isa, hints)?;
-        Ok((self.lowering.lower(ctx, isa)?, report))
+    /// The largest functions set the peak of memory, so their tables go as soon as they can.
+    fn is_among_largest(&self) -> bool {
+        self.listing.lines().len() > MAX_KEPT_INSTS.max(self.most_insts / 2)
     }
 
-    fn run_passes(&mut self, ctx: &mut Context, isa: &dyn TargetIsa, input: Input<'_>) -> Report {
-        self.editor.start(&self.config);
-        self.facts.choices = Choices::of(isa);
-        self.hardening.start(self.config.harden);
-        self.tidy.start(&ctx.func, ctx.domtree.cfg_postorder());
-        if self.config.runs(Pass::Tidy) {
-            self.tidy
-                .remove_copies(&mut ctx.func, &mut self.editor.aliases);
-        }
-        let options = self.load_options(isa, input.hints);
-        self.read(ctx, options);
-        let unchanged = self.config.remarks.then(|| ctx.func.clone());
-        self.checks
-            .find(&ctx.func, &self.facts.essa.flow, input.markers);
-        self.widths.find(&ctx.func, isa);
-        if let Round::Last(copies) = input.round {
-            copies.narrow(&mut self.checks, &mut self.facts);
-        }
-        let places = self
-            .config
-            .audit
-            .then(|| Places::new(&ctx.func, &self.facts.essa.flow));
-
-        self.replace_repeated_loads(&mut ctx.func, input.hints);
-        let Self {
-            facts,
-            hardening,
-            editor,
-            ..
-        } = self;
-        let mut transform = Transform {
-            func: &mut ctx.func,
-            facts,
-            hardening,
-            editor,
-        };
-        if self.config.runs(Pass::Ranges) || self.config.runs(Pass::Relations) {
-            self.checks.remove(&mut transform);
-        }
-        let mut rules = Vec::new();
-        if self.config.runs(Pass::Rules) {
-            let checks_were_asked = self.config.runs(Pass::Ranges);
-            rules = (self.peephole).run(&mut transform, input.markers, checks_were_asked);
-        }
-        if self.config.runs(Pass::Widths) {
-            let graphs = Graphs {
-                cfg: &ctx.cfg,
-                domtree: &ctx.domtree,
-                incoming: &self.tidy.incoming,
+    fn drop_large_buffers(&mut self) {
+        if self.is_among_largest() {
+            *self = Self {
+                most_insts: self.most_insts.max(self.listing.lines().len()),
+                config: std::mem::take(&mut self.config),
+                lowering: std::mem::take(&mut self.lowering),
+                ..Self::default()
             };
-            self.widths.plan(&mut transform, graphs);
-        }
-
-        let mut report = Report {
-            rules,
-            rewrites: self.editor.rewrites(),
-            steps: self.facts.steps(),
-            ran_out_of_fuel: self.facts.ran_out_of_fuel(),
-            ..Report::default()
-        };
-        let mut flow_changed = places.is_some();
-        if let Some(places) = places {
-            audit::insert_tests(&mut ctx.func, &self.facts, places);
-        }
-        let mut remarks = Vec::new();
-        if self.config.remarks {
-            remarks = self.remarks(&ctx.func, input);
-            report.extension_remarks =
-                (self.widths).remarks(&ctx.func, &mut self.facts, input.values);
-        }
-        (self.widths).rebuild(&mut ctx.func, &mut self.editor, &self.tidy.incoming);
-        match self.config.audit {
-            _ if matches!(input.round, Round::First) => {}
-            true => input.markers.keep_as_tests(&mut ctx.func),
-            false => input.markers.remove(&mut ctx.func),
-        }
-        flow_changed |= self.editor.finish(&mut ctx.func);
-        self.clean_up(ctx, isa, flow_changed);
-
-        self.checks.count(&ctx.func, &mut report);
-        self.widths.count(&ctx.func, &mut report);
-        for (index, mut remark) in remarks {
-            remark.outcome = self.checks.all[index].outcome;
-            report.remarks.push(remark);
-        }
-        if let Some(func) = unchanged {
-            report::add_remedies(
-                &mut report.remarks,
-                func,
-                &self.config,
-                options,
-                input.values,
-            );
-        }
-        report
-    }
-
-    fn load_options<'a>(&self, isa: &dyn TargetIsa, hints: &'a Hints) -> LoadOptions<'a> {
-        LoadOptions {
-            hints,
-            endianness: isa.endianness(),
-            repeats: self.repeats(isa, hints),
-            purpose: Purpose::Analysis,
-        }
-    }
-
-    /// At `speed`, the mid-end has merged the loads that it knows to be repeats.
-    fn repeats(&self, isa: &dyn TargetIsa, hints: &Hints) -> Repeats {
-        if !self.config.runs(Pass::Ranges) && !self.config.runs(Pass::Relations) {
-            Repeats::None
-        } else if isa.flags().opt_level() == OptLevel::None || !hints.write_nothing.is_empty() {
-            Repeats::All
-        } else {
-            Repeats::OfReadonly
-        }
-    }
-
-    fn read(&mut self, ctx: &Context, options: LoadOptions<'_>) {
-        self.facts
-            .essa
-            .compute(&ctx.func, &ctx.domtree, &self.tidy.incoming, options);
-        self.facts.start(&self.config);
-    }
-
-    /// The facts take a repeated load for the earlier value, so it must be that, whatever another
-    /// thread writes. These go first: if the limit stops one, no fact is used after it.
-    fn replace_repeated_loads(&mut self, func: &mut Function, hints: &Hints) {
-        let failure = if hints.write_nothing.is_empty() {
-            AuditFailure::Rewrite
-        } else {
-            AuditFailure::Hint
-        };
-        for &(load, earlier) in &self.facts.essa.loads.repeated {
-            if self.editor.may_rewrite() {
-                self.editor
-                    .replace_blaming(func, func.dfg.first_result(load), earlier, failure);
-                self.editor.remove(func, load);
-            }
-        }
-    }
-
-    /// The questions that remarks ask come last, so that they cannot change the code.
-    fn remarks(&mut self, func: &Function, input: Input<'_>) -> Vec<(usize, crate::Remark)> {
-        if self.config.harden {
-            self.checks
-                .all
-                .iter_mut()
-                .for_each(|check| check.blame_hardening(&mut self.facts));
-        }
-        report::remarks(
-            func,
-            &mut self.facts,
-            &self.checks.all,
-            input.markers,
-            input.values,
-        )
-    }
-
-    /// Leaves the CFG and the dominator tree in `ctx` up to date.
-    fn clean_up(&mut self, ctx: &mut Context, isa: &dyn TargetIsa, mut flow_changed: bool) {
-        if flow_changed {
-            self.tidy.remove_unreachable_blocks(&mut ctx.func);
-        }
-        if self.config.runs(Pass::Essa) {
-            ctx.flowgraph();
-            self.read(
-                ctx,
-                LoadOptions {
-                    hints: &Hints::new(),
-                    endianness: isa.endianness(),
-                    repeats: Repeats::None,
-                    purpose: Purpose::Writing,
-                },
-            );
-            essa::write_copies(&mut ctx.func, &self.facts.essa);
-            self.tidy.remove_unreachable_blocks(&mut ctx.func);
-            flow_changed = true;
-        }
-        if self.config.runs(Pass::Tidy) {
-            if flow_changed || self.editor.rewrites() > 0 {
-                self.tidy
-                    .remove_copies(&mut ctx.func, &mut self.editor.aliases);
-            }
-            flow_changed |= self.tidy.remove_dead_code(&mut ctx.func);
-        }
-        if flow_changed {
-            ctx.flowgraph();
         }
     }
 }

@@ -1,10 +1,11 @@
 //! The analyses without the transforms, for embedders that make their own rewrites.
 
-use crate::edges::{Incoming, is_defined_before};
-use crate::essa::{Atom, LoadOptions, Purpose, Repeats, Site, Var};
+use crate::essa::{Atom, Purpose, ReadOptions, Repeats, Site, Var};
 use crate::facts::domain::{Range, Sign};
 use crate::facts::{Choices, Effort, Facts, Trust};
 use crate::hints::Markers;
+use crate::listing::Listing;
+use crate::values::is_defined_before;
 use crate::{Config, Error, Hints, midend, tidy};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
@@ -17,6 +18,9 @@ use std::{fmt, ops::RangeInclusive};
 ///
 /// It works on a copy, so its answers are about the function as it was given. They stay true while
 /// you make rewrites that change no value and let no new run reach the instruction.
+///
+/// No pass is run first. So two loads are two values, even from a stack slot, unless a hint says that
+/// their place is [stable](crate::LoadHint::stable).
 ///
 /// ```
 /// # use cranelift_codegen::{isa, settings, ir::{Value, condcodes::IntCC}};
@@ -103,16 +107,16 @@ impl Query {
         }
         ctx.func.dfg.resolve_all_aliases();
 
-        let mut incoming = Incoming::default();
-        incoming.compute(&ctx.func);
-        let options = LoadOptions {
+        let mut listing = Listing::default();
+        listing.compute(&ctx.func);
+        let options = ReadOptions {
             hints,
             endianness: isa.endianness(),
             // Nothing replaces a repeated load here, so another thread may make it differ.
             repeats: Repeats::None,
             purpose: Purpose::Analysis,
         };
-        (query.facts.essa).compute(&ctx.func, &ctx.domtree, &incoming, options);
+        (query.facts.essa).compute(&ctx.func, &ctx.domtree, &listing, options);
         query.facts.choices = Choices::of(isa);
         // Each question has a limit of its own, and takes no fuel from the next.
         (query.facts).start(&Config::default().fuel_per_inst(u32::MAX));

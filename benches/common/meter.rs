@@ -7,6 +7,7 @@ use std::time::Duration;
 thread_local! {
     static LIVE: Cell<isize> = const { Cell::new(0) };
     static PEAK: Cell<isize> = const { Cell::new(0) };
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -15,6 +16,7 @@ struct Counting;
 static ALLOCATOR: Counting = Counting;
 
 fn grow(bytes: isize) {
+    ALLOCATIONS.set(ALLOCATIONS.get() + u64::from(bytes > 0));
     LIVE.set(LIVE.get() + bytes);
     PEAK.set(PEAK.get().max(LIVE.get()));
 }
@@ -46,6 +48,12 @@ pub fn restart_peak() -> isize {
 /// The most bytes that were allocated at once since [`restart_peak`].
 pub fn peak() -> isize {
     PEAK.get()
+}
+
+/// How often memory has been allocated, or has grown.
+#[allow(dead_code, reason = "not every benchmark counts them")]
+pub fn allocations() -> u64 {
+    ALLOCATIONS.get()
 }
 
 pub fn thread_time() -> Duration {

@@ -47,9 +47,10 @@ impl<'a> Runnable<'a> {
         call: &'a Call,
         contender: Contender,
         place: usize,
-        isa: &dyn TargetIsa,
+        subject: &Subject,
     ) -> Result<Self> {
-        let (func, _) = compile::optimized(unit, contender, isa)?;
+        let (func, _) = compile::optimized(subject, unit, contender)?;
+        let isa = &*subject.isa;
         let mut functions = vec![padding(isa); place];
         let repeater = repeater(&func, call.repeats)?;
         functions.extend([func, repeater]);
@@ -148,7 +149,7 @@ pub fn time(subject: &Subject, rounds: u32) -> Result<Vec<Work>> {
         for contender in CONTENDERS {
             for place in 0..PLACES {
                 entrants.push((
-                    Runnable::new(unit, call, contender, place, &*subject.isa)?,
+                    Runnable::new(unit, call, contender, place, subject)?,
                     f64::MAX,
                 ));
             }
@@ -181,7 +182,8 @@ pub fn time(subject: &Subject, rounds: u32) -> Result<Vec<Work>> {
 
 /// Runs this program again under Callgrind, where it calls [`make_counted`].
 pub fn count(subject: &Subject, name: &str) -> Result<Vec<Work>> {
-    let (_, counts) = callgrind::count(Command::new(env::current_exe()?).args(["--call", name]))?;
+    let mut command = Command::new(env::current_exe()?);
+    let (_, counts) = callgrind::count(command.args(env::args().skip(1)).args(["--call", name]))?;
     let counts = counts.as_chunks().0;
     ensure!(
         counts.len() == calls(subject).count(),
@@ -199,7 +201,7 @@ pub fn count(subject: &Subject, name: &str) -> Result<Vec<Work>> {
 pub fn make_counted(subject: &Subject) -> Result<()> {
     for (unit, call) in calls(subject) {
         for contender in CONTENDERS {
-            let runnable = Runnable::new(unit, call, contender, 0, &*subject.isa)?;
+            let runnable = Runnable::new(unit, call, contender, 0, subject)?;
             // The first call of all sets up the harness.
             runnable.turn(&mut Vec::new(), |call| call())?;
             // The ticks of its timer would be counted, and one during exit crashes Valgrind.

@@ -25,18 +25,21 @@ pub struct Cost {
     pub peak_bytes: [isize; 2],
     /// The worst ratio of times among the large functions.
     pub worst: Option<f64>,
+    /// For each function on average, before it is lowered, once the buffers are warm.
+    pub allocations: [f64; 2],
 }
 
 /// The function as the contender lowers it.
 pub fn optimized(
+    subject: &Subject,
     unit: &Unit,
     contender: Contender,
-    isa: &dyn TargetIsa,
 ) -> Result<(Function, Report)> {
+    let (isa, config) = (&*subject.isa, subject.config.clone());
     let (mut ctx, mut report) = (Context::for_function(unit.func.clone()), Report::default());
     match contender {
         Contender::Stock => ctx.optimize(isa, &mut Default::default())?,
-        Contender::Ours => report = Optimizer::default().optimize(&mut ctx, isa, &unit.hints)?,
+        Contender::Ours => report = Optimizer::new(config).optimize(&mut ctx, isa, &unit.hints)?,
         Contender::Limit => unchecked::delete_checks(&mut ctx, isa)?,
     }
     Ok((ctx.func, report))
@@ -47,7 +50,7 @@ pub fn code(subject: &Subject) -> Result<Code> {
     let (mut total, mut bytes) = (Report::default(), [0; 3]);
     for unit in &subject.units {
         for contender in CONTENDERS {
-            let (func, report) = optimized(unit, contender, &*subject.isa)?;
+            let (func, report) = optimized(subject, unit, contender)?;
             let mut ctx = Context::for_function(func);
             let code = ctx.compile(&*lowering, &mut Default::default());
             bytes[contender as usize] += code.map_err(|error| error.inner)?.code_buffer().len();
@@ -66,6 +69,7 @@ struct Compiler {
     optimizer: Option<Optimizer>,
     held: isize,
     peak: isize,
+    allocations: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +85,7 @@ impl Compiler {
             optimizer: config.map(Optimizer::new),
             held: 0,
             peak: 0,
+            allocations: 0,
         }
     }
 
@@ -88,7 +93,7 @@ impl Compiler {
         let others = meter::restart_peak() - self.held;
         let ctx = &mut self.ctx;
         ctx.func = unit.func.clone();
-        let start = thread_time();
+        let (allocations, start) = (meter::allocations(), thread_time());
         match (&mut self.optimizer, until) {
             (None, Until::Optimized) => ctx.optimize(isa, &mut Default::default())?,
             (None, Until::Lowered) => {
@@ -99,6 +104,7 @@ impl Compiler {
         }
         ctx.clear();
         let time = thread_time() - start;
+        self.allocations += meter::allocations() - allocations;
         self.peak = self.peak.max(meter::peak() - others);
         self.held = meter::restart_peak() - others;
         Ok(time.as_secs_f64())
@@ -131,7 +137,8 @@ fn total(times: &[Vec<f64>], which: usize) -> f64 {
 }
 
 pub fn cost(subject: &Subject, rounds: u32) -> Result<Cost> {
-    let configs = [None, Some(Config::default())];
+    let configs = [None, Some(subject.config.clone())];
+    let [stock, ours] = configs.clone().map(|config| allocations(subject, config));
     let mut compilers = configs.map(|config| (Compiler::new(config), Until::Lowered));
     let times = race(subject, &mut compilers, rounds)?;
     let large = subject
@@ -143,7 +150,20 @@ pub fn cost(subject: &Subject, rounds: u32) -> Result<Cost> {
         seconds: [0, 1].map(|which| total(&times, which)),
         peak_bytes: compilers.map(|(compiler, _)| compiler.peak),
         worst: large.map(|(_, times)| times[1] / times[0]).reduce(f64::max),
+        allocations: [stock?, ours?],
     })
+}
+
+fn allocations(subject: &Subject, config: Option<Config>) -> Result<f64> {
+    let mut compiler = Compiler::new(config);
+    // The first round warms it.
+    for _ in 0..2 {
+        compiler.allocations = 0;
+        for unit in &subject.units {
+            compiler.seconds(unit, &*subject.isa, Until::Optimized)?;
+        }
+    }
+    Ok(compiler.allocations as f64 / subject.units.len() as f64)
 }
 
 /// The passes that run by default.
@@ -156,7 +176,8 @@ pub fn passes() -> Vec<Pass> {
 /// shares of stock's whole compile time.
 pub fn phases(subject: &Subject, rounds: u32) -> Result<Vec<f64>> {
     let passes = passes();
-    let configs = (0..=passes.len()).map(|count| Config::default().only(passes[..count].to_vec()));
+    let configs =
+        (0..=passes.len()).map(|count| subject.config.clone().only(passes[..count].to_vec()));
     let mut compilers = vec![
         (Compiler::new(None), Until::Lowered),
         (Compiler::new(None), Until::Optimized),

@@ -21,6 +21,7 @@ mod wasm;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
+use clif_prove::Config;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -38,17 +39,15 @@ struct Cli {
     /// Measure only the subjects whose names have one of these words, such as kernels or "zlib trap"
     #[arg(long, value_name = "WORDS", value_delimiter = ',')]
     only: Vec<String>,
-    /// The modes of Wasm programs for which the slow parts, phases and count, are measured
-    #[arg(
-        long,
-        value_name = "MODES",
-        value_delimiter = ',',
-        default_value = "trap"
-    )]
+    /// Measure the slow parts, phases and count, only in these modes of the Wasm programs
+    #[arg(long, value_name = "MODES", value_delimiter = ',')]
     detail: Vec<String>,
     /// The least of so many times counts
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// Let our side version loops
+    #[arg(long, conflicts_with = "write")]
+    version_loops: bool,
     /// Use this build of examples/wasmtime, and build none
     #[arg(long, value_name = "FILE")]
     runner: Option<PathBuf>,
@@ -61,6 +60,12 @@ struct Cli {
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+impl Cli {
+    fn config(&self) -> Config {
+        Config::default().version_loops(self.version_loops)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -114,7 +119,11 @@ fn main() -> Result<()> {
     let mut origins = subjects::all();
     if let Some(name) = &cli.call {
         let origin = origins.iter().find(|origin| origin.to_string() == *name);
-        return calls::make_counted(&origin.context("no such subject")?.load(None)?);
+        return calls::make_counted(
+            &origin
+                .context("no such subject")?
+                .load(None, cli.config())?,
+        );
     }
     let is_chosen =
         |name: String| cli.only.is_empty() || cli.only.iter().any(|word| name.contains(word));
@@ -128,7 +137,7 @@ fn main() -> Result<()> {
         .iter()
         .any(|origin| matches!(origin, Origin::Wasm(_)));
     let runner = needs_runner
-        .then(|| wasm::Runner::new(cli.runner.clone()))
+        .then(|| wasm::Runner::new(cli.runner.clone(), cli.version_loops))
         .transpose()?;
 
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {msg}")?;
@@ -154,13 +163,13 @@ fn measure(
     runner: Option<&wasm::Runner>,
     progress: &ProgressBar,
 ) -> Result<Figures> {
-    let subject: Subject = origin.load(runner)?;
+    let subject: Subject = origin.load(runner, cli.config())?;
     let wasm = match origin {
         Origin::Wasm(program) => runner.zip(Some(program)),
         _ => None,
     };
-    let in_detail =
-        wasm.is_none_or(|(_, program)| cli.detail.iter().any(|mode| mode == program.mode));
+    let in_detail = cli.detail.is_empty()
+        || wasm.is_none_or(|(_, program)| cli.detail.iter().any(|mode| mode == program.mode));
     let mut figures = Figures {
         name: origin.to_string(),
         ..Figures::default()

@@ -3,7 +3,7 @@
 use crate::calls::{Argument, Call};
 use crate::{root, syntax, translate, wasm};
 use anyhow::{Context, Result, anyhow};
-use clif_prove::Hints;
+use clif_prove::{Config, Hints};
 use clif_prove_jit::{Buffer, host_isa};
 use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::OwnedTargetIsa;
@@ -22,6 +22,8 @@ pub struct Subject {
     /// The host's, at `speed` and with the verifier off.
     pub isa: OwnedTargetIsa,
     pub units: Vec<Unit>,
+    /// The settings of our side.
+    pub config: Config,
 }
 
 pub struct Unit {
@@ -51,15 +53,16 @@ impl fmt::Display for Origin {
 }
 
 impl Origin {
-    pub fn load(self, runner: Option<&wasm::Runner>) -> Result<Subject> {
-        match self {
+    pub fn load(self, runner: Option<&wasm::Runner>, config: Config) -> Result<Subject> {
+        let (isa, units) = match self {
             Self::Kernels(name) => {
                 let path = root().join(format!("tests/filetests/kernels/{name}.clif"));
                 read(&fs::read_to_string(path)?)
             }
             Self::Arrays => arrays(),
             Self::Wasm(program) => read(&runner.context("no runner")?.dump(program)?),
-        }
+        }?;
+        Ok(Subject { isa, units, config })
     }
 }
 
@@ -73,7 +76,7 @@ fn isa(given: &Flags) -> Result<OwnedTargetIsa> {
     Ok(host_isa(&Flags::new(flags))?)
 }
 
-fn read(text: &str) -> Result<Subject> {
+fn read(text: &str) -> Result<(OwnedTargetIsa, Vec<Unit>)> {
     let file = parse_test(text, ParseOptions::default())?;
     let isa = isa(file.isa_spec.unique_isa().context("no target")?.flags())?;
     let mut units = Vec::new();
@@ -87,7 +90,7 @@ fn read(text: &str) -> Result<Subject> {
         }
         units.push(Unit { func, hints, call });
     }
-    Ok(Subject { isa, units })
+    Ok((isa, units))
 }
 
 fn kernel_call(words: &str) -> Result<Call> {
@@ -105,7 +108,7 @@ fn kernel_call(words: &str) -> Result<Call> {
     })
 }
 
-fn arrays() -> Result<Subject> {
+fn arrays() -> Result<(OwnedTargetIsa, Vec<Unit>)> {
     let scattered = |length| Vec::from_iter((0..length).map(|i: i64| i * i * 31 % 1009));
     let programs = [
         ("sort", vec![scattered(1000)]),
@@ -127,5 +130,5 @@ fn arrays() -> Result<Subject> {
         });
         units.push(Unit { func, hints, call });
     }
-    Ok(Subject { isa, units })
+    Ok((isa, units))
 }

@@ -15,7 +15,7 @@ pub fn of(part: Part, all: &[Figures]) -> String {
         ),
         Part::Compile => (
             format!(
-                "Stock, ms|Compile time|Worst over {} instructions|Stock, MB|Peak memory",
+                "Stock, ms|Compile time|Worst over {} instructions|Stock, MB|Peak memory|Mid-end's allocations|Added",
                 compile::LARGE
             ),
             |figures| figures.cost.as_ref().map(cost),
@@ -74,6 +74,8 @@ fn cost(cost: &Cost) -> Row {
             .unwrap_or_default(),
         format!("{:.2}", stock_bytes / 1e6),
         ratio(our_bytes, stock_bytes),
+        format!("{:.0}", cost.allocations[0]),
+        format!("{:.0}", cost.allocations[1] - cost.allocations[0]),
     ]
 }
 

@@ -32,10 +32,11 @@ impl Program {
 pub struct Runner {
     binary: PathBuf,
     scratch: TempDir,
+    version_loops: bool,
 }
 
 impl Runner {
-    pub fn new(prebuilt: Option<PathBuf>) -> Result<Self> {
+    pub fn new(prebuilt: Option<PathBuf>, version_loops: bool) -> Result<Self> {
         let build = || {
             let mut cargo = Command::new(root().join("examples/wasmtime/cargo"));
             ensure!(
@@ -49,6 +50,7 @@ impl Runner {
         Ok(Self {
             binary: prebuilt.map_or_else(build, Ok)?,
             scratch: tempfile::tempdir()?,
+            version_loops,
         })
     }
 
@@ -82,7 +84,7 @@ impl Runner {
         let (mut compile, mut run) = (self.command(program), self.command(program));
         compile.args(match contender {
             Contender::Stock => Some("--stock"),
-            Contender::Ours => None,
+            Contender::Ours => self.version_loops.then_some("--version-loops"),
             Contender::Limit => Some("--delete-checks"),
         });
         compile.arg("--precompile").arg(file).arg(program.module()?);

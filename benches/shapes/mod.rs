@@ -7,7 +7,8 @@ use cranelift_codegen::ir::condcodes::IntCC::{
 };
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, Block, BlockArg, Function, InstBuilder, JumpTableData, MemFlagsData, TrapCode, Value,
+    AbiParam, Block, BlockArg, Function, InstBuilder, JumpTableData, MemFlagsData, StackSlotData,
+    StackSlotKind, TrapCode, Value,
 };
 
 /// The stack on which every shape must be optimized.
@@ -32,6 +33,7 @@ pub const SHAPES: &[Shape] = &[
     Shape::new("back edges of one loop", 6000, back_edges),
     Shape::new("narrow counters", 6000, narrow_counters),
     Shape::new("WebAssembly accesses", 6000, wasm_accesses),
+    Shape::new("variables in stack slots", 6000, slot_variables),
     Shape::new("nested loops", 100, nested_loops),
 ];
 
@@ -125,6 +127,35 @@ impl Builder<'_> {
         let next = self.plus(index, 1);
         self.check(AtMost, next, self.length);
     }
+}
+
+/// Each of 64 variables lives through all the joins.
+fn slot_variables(b: &mut Builder<'_>, size: u32) -> Value {
+    const VARIABLES: i32 = 64;
+    let frame = StackSlotData::new(
+        StackSlotKind::ExplicitSlot,
+        8 * VARIABLES.cast_unsigned(),
+        3,
+    );
+    let frame = b.at.func.create_sized_stack_slot(frame);
+    let (address, flags) = (
+        b.at.ins().stack_addr(I64, frame, 0),
+        MemFlagsData::trusted(),
+    );
+    for variable in 0..VARIABLES {
+        b.at.ins().store(flags, b.index, address, 8 * variable);
+    }
+    for field in 0..size {
+        let (offset, join) = (8 * (field.cast_signed() % VARIABLES), b.block());
+        let loaded = b.load(field);
+        b.branch(loaded, b.length, join, &[]);
+        b.at.ins().store(flags, loaded, address, offset);
+        b.at.ins().jump(join, &[]);
+        b.at.insert_block(join);
+        let variable = b.at.ins().load(I64, flags, address, offset);
+        b.access(variable);
+    }
+    b.index
 }
 
 fn checks_in_one_block(b: &mut Builder<'_>, size: u32) -> Value {

@@ -6,9 +6,9 @@ mod hints;
 mod places;
 
 use crate::AuditFailure;
-use crate::essa::{Def, Essa, Var};
+use crate::essa::{Def, Essa, Point, Var};
 use crate::facts::domain::{BinaryOp, Interval, Range, Sign};
-use crate::facts::{Facts, RangeClaim, Step};
+use crate::facts::{Facts, Form, RangeClaim, Step};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, InstBuilder, Value, types};
@@ -28,17 +28,7 @@ pub(crate) fn insert_tests(func: &mut Function, facts: &Facts, mut places: Place
         .equations()
         .filter(|&(var, sign, form)| writer.prepare_equation(func, var, sign, form))
         .collect();
-    let mut seen = FxHashSet::default();
-    let lemmas = facts
-        .trail()
-        .iter()
-        .filter(|&step| seen.insert(step))
-        .filter_map(|step| match *step {
-            Step::Lemma(ref form, point) => Some((form, point)),
-            Step::Invariant(ref form, block) => Some((form, essa.flow.scope(block).start.next())),
-            Step::Condition(_) | Step::Bound(..) => None,
-        });
-    let lemmas: Vec<_> = lemmas
+    let lemmas: Vec<_> = lemmas(facts)
         .filter(|(form, _)| !form.is_number() && writer.prepare(func, form))
         .collect();
 
@@ -64,6 +54,17 @@ pub(crate) fn insert_tests(func: &mut Function, facts: &Facts, mut places: Place
     }
 }
 
+/// Each form that a proof has shown to be `>= 0`, once, with the point where it is.
+fn lemmas(facts: &Facts) -> impl Iterator<Item = (&Form, Point)> {
+    let mut seen = FxHashSet::default();
+    let steps = facts.trail().iter().filter(move |&step| seen.insert(step));
+    steps.filter_map(|step| match *step {
+        Step::Lemma(ref form, point) => Some((form, point)),
+        Step::Invariant(ref form, block) => Some((form, facts.essa.flow.scope(block).start.next())),
+        Step::Condition(_) | Step::Bound(..) => None,
+    })
+}
+
 /// A step inside an instruction has no value of its own, and a lifted load none at its point.
 fn has_value(essa: &Essa, var: Var) -> bool {
     match essa.vars[var].def {
@@ -74,6 +75,7 @@ fn has_value(essa: &Essa, var: Var) -> bool {
     }
 }
 
+/// The var as a value of its own width, which is computed at the cursor if the function lacks it.
 fn value_of(cursor: &mut FuncCursor<'_>, essa: &Essa, var: Var) -> Option<Value> {
     let (data, ty) = (&essa.vars[var], essa.vars[var].width.ty());
     if !has_value(essa, var) {
@@ -96,6 +98,7 @@ fn value_of(cursor: &mut FuncCursor<'_>, essa: &Essa, var: Var) -> Option<Value>
     })
 }
 
+/// A claim with no range says that no run reaches its point.
 fn test_claim(cursor: &mut FuncCursor<'_>, essa: &Essa, claim: RangeClaim) {
     match claim.range {
         Some(range) => {

@@ -25,13 +25,11 @@ impl Not for Question {
 }
 
 impl Question {
-    fn atom(self, facts: &Facts) -> Option<Atom> {
+    /// What it tests, one level down.
+    pub fn test(self, facts: &Facts) -> Test {
         match self {
-            Self::Atom(atom) => Some(atom),
-            Self::Literal(literal) if let Test::Atom(atom) = facts.essa.vars.test(literal) => {
-                Some(atom)
-            }
-            Self::Literal(_) => None,
+            Self::Literal(literal) => facts.essa.vars.test(literal),
+            Self::Atom(atom) => Test::Atom(atom),
         }
     }
 
@@ -72,6 +70,10 @@ impl Efforts {
         yes: Effort::Glance,
         no: Some(Effort::Glance),
     };
+    pub const LATCH: Self = Self {
+        yes: Effort::Recall,
+        no: Some(Effort::Recall),
+    };
 }
 
 impl Check {
@@ -84,9 +86,8 @@ impl Check {
     ) -> Option<bool> {
         self.question = Some(question);
         let start = facts.trail().len();
-        if question
-            .atom(facts)
-            .is_some_and(|atom| facts.repeats_a_test(atom, self.site.point))
+        if let Test::Atom(atom) = question.test(facts)
+            && facts.repeats_a_test(atom, self.site.point)
         {
             (self.outcome, self.proof) = (Outcome::ByRelations, start..facts.trail().len());
             return Some(true);

@@ -9,9 +9,11 @@ mod remove;
 
 pub(crate) use decide::Question;
 
+use crate::AuditFailure;
 use crate::edges::{ends_in_trap, outgoing};
 use crate::essa::{Flow, Site, with_flag};
 use crate::hints::Markers;
+use crate::listing::{Line, Listing};
 use crate::report::{CheckKind, Outcome, Report};
 use crate::transform::Transform;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
@@ -48,21 +50,24 @@ pub(crate) struct Checks {
 }
 
 impl Checks {
-    pub fn find(&mut self, func: &Function, flow: &Flow, markers: Markers) {
+    pub fn find(&mut self, func: &Function, listing: &Listing, flow: &Flow, markers: Markers) {
         self.all.clear();
         for &block in flow.order() {
-            for inst in func.layout.block_insts(block) {
-                if let Some(kind) =
-                    kind(func, block, inst).filter(|_| !markers.contains(func, inst))
+            for &Line { inst, opcode, .. } in listing.lines_of(block) {
+                if let Some(kind) = kind(func, block, opcode)
+                    && !markers.contains(func, inst)
                 {
-                    let site = Site {
-                        point: flow.before(inst),
-                        block,
-                    };
-                    self.all.push(Check::new(inst, kind, site));
+                    let point = flow.before(inst);
+                    self.all.push(Check::new(inst, kind, Site { point, block }));
                 }
             }
         }
+    }
+
+    /// Forgets the tests that an audit has made of earlier rewrites.
+    pub fn spare_audits(&mut self, func: &Function) {
+        let code = AuditFailure::Rewrite.trap_code();
+        (self.all).retain(|check| func.dfg.insts[check.inst].trap_code() != Some(code));
     }
 
     /// Fuel goes first to checks in loops, and last to the program's own logic.
@@ -98,8 +103,9 @@ impl Checks {
     }
 }
 
-pub(crate) fn kind(func: &Function, block: Block, inst: Inst) -> Option<CheckKind> {
-    Some(match func.dfg.insts[inst].opcode() {
+#[inline]
+pub(crate) fn kind(func: &Function, block: Block, opcode: Opcode) -> Option<CheckKind> {
+    Some(match opcode {
         Opcode::Trapz | Opcode::Trapnz => CheckKind::Trap,
         Opcode::UaddOverflowTrap => CheckKind::OverflowTrap,
         Opcode::SelectSpectreGuard => CheckKind::SpectreGuard,

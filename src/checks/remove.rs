@@ -39,7 +39,8 @@ impl Check {
 
     fn never_fails(&mut self, t: &mut Transform<'_>, passes: Question) -> Option<()> {
         if !self.decide(t.facts, passes, Efforts::CHECK)? {
-            self.outcome = Outcome::AlwaysFails;
+            // What was proved is the opposite of what the check needs.
+            (self.outcome, self.question) = (Outcome::AlwaysFails, Some(passes));
             return None;
         }
         self.commit(t)
@@ -75,6 +76,7 @@ impl Check {
                 no: Efforts::LOGIC.no,
                 ..Efforts::CHECK
             },
+            _ if self.closes_loop(t) => Efforts::LATCH,
             Fate::GoesOn => Efforts::LOGIC,
             _ if then != otherwise => Efforts::EXIT,
             _ => Efforts {
@@ -88,6 +90,19 @@ impl Check {
         t.editor.expect(t.func, self.inst, taken, |_| condition);
         t.editor.jump(self.inst, usize::from(!taken));
         Some(())
+    }
+
+    /// Whether the branch is a loop's own test, at its end. Next to none of those is decided.
+    fn closes_loop(&self, t: &Transform<'_>) -> bool {
+        let flow = &t.facts.essa.flow;
+        outgoing(t.func, self.site.block).any(|(_, mut target)| {
+            if let [only] = t.listing.lines_of(target)
+                && let [next] = destinations(t.func, only.inst)
+            {
+                target = next.block(&t.func.dfg.value_lists);
+            }
+            flow.scope(target).contains(self.site.point)
+        })
     }
 
     /// A table whose possible edges are all alike is a jump. Otherwise its default may be impossible.
@@ -196,7 +211,7 @@ impl Check {
         efforts: Efforts,
     ) -> Option<bool> {
         let answer = self.decide(t.facts, question, efforts)?;
-        let trust = t.hardening.trust_for(t.func, value);
+        let trust = t.trust_for(value);
         if trust == Trust::Speculated
             && question.by_ranges(t.facts, self.site, trust) != Some(answer)
         {

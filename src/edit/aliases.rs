@@ -1,127 +1,102 @@
 //! Replaces one value by another, and keeps right what hangs on it: its labels, and the loads that it
 //! holds in place.
 
-use cranelift_codegen::ir::{
-    Function, Inst, InstructionData, MemFlags, MemFlagsData, Value, ValueDef,
-    ValueLabelAssignments, ValueLabelStart,
-};
-use smallvec::{SmallVec, smallvec};
+use super::pin_loads;
+use crate::listing::Listing;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Function, Inst, Value, ValueLabelAssignments, ValueLabelStart};
+use smallvec::SmallVec;
 
-/// An address made of more values is taken to have changed.
-const MAX_ADDRESS_PARTS: usize = 32;
 /// Cranelift follows a label's aliases no further.
 const MAX_LABEL_ALIASES: usize = 10;
 
 #[derive(Default)]
 pub(crate) struct Aliases {
-    are_pending: bool,
-    distrusts_params: bool,
-    pinned: Vec<Inst>,
+    /// The aliases that instructions may still use.
+    pending: Vec<Value>,
+    is_pending: SecondaryMap<Value, bool>,
+    /// Whether the function's table of values holds aliases, though nothing uses them.
+    are_left: bool,
+    users: Vec<Inst>,
 }
 
 impl Aliases {
-    /// Whether the function's table of memory flags has room for each entry once more.
-    pub fn have_room(func: &Function) -> bool {
-        MemFlags::with_number(u32::from(u16::MAX / 2))
-            .is_some_and(|half| !func.dfg.mem_flags.is_valid(half))
+    /// Forgets the last function.
+    pub fn start(&mut self) {
+        self.are_left = false;
     }
 
     /// Makes `value`, which nothing defines any more, another name for `with`.
     pub fn make(&mut self, func: &mut Function, value: Value, with: Value) {
-        let with = func.dfg.resolve_aliases(with);
+        let with = shorten(func, with);
         move_labels(func, value, with);
         func.dfg.change_to_alias(value, with);
-        self.are_pending = true;
+        self.pending.push(value);
+        self.is_pending[value] = true;
     }
 
-    /// Says that edges or arguments may have changed. A later mid-end may then find a parameter
-    /// needless, so that it no longer holds a load in place.
-    pub fn distrust_params(&mut self) {
-        self.distrusts_params = true;
+    /// Whether the value has been made an alias since they were last resolved.
+    pub fn contains(&self, value: Value) -> bool {
+        self.is_pending[value]
     }
 
-    /// Puts the values for which aliases stand in their places.
-    pub fn resolve(&mut self, func: &mut Function) {
-        if self.are_pending || self.distrusts_params {
-            self.pin_loads(func);
+    /// Does what `DataFlowGraph::resolve_aliases` does, faster.
+    #[inline]
+    pub fn real(&self, func: &Function, value: Value) -> Value {
+        match self.contains(value) {
+            true => func.dfg.resolve_aliases(value),
+            false => value,
         }
-        if self.are_pending {
+    }
+
+    /// Puts the values for which aliases stand in their places, in the function and in its listing,
+    /// which must be up to date. Cranelift's own way also walks all that the mid-end has discarded.
+    pub fn resolve(&mut self, func: &mut Function, listing: &mut Listing) {
+        pin_loads(func, listing);
+        if self.pending.is_empty() {
+            return;
+        }
+        // An alias leads only to newer ones, so each of these has two steps at most.
+        while let Some(alias) = self.pending.pop() {
+            shorten(func, alias);
+        }
+        let real = |value| self.is_pending[value].then(|| func.dfg.resolve_aliases(value));
+        listing.map_inputs(real, &mut self.users, func);
+        self.users.sort_unstable();
+        self.users.dedup();
+        let mut values = SmallVec::<[Value; 16]>::new();
+        while let Some(user) = self.users.pop() {
+            values.extend(func.dfg.inst_values(user).map(|each| self.real(func, each)));
+            func.dfg.overwrite_inst_values(user, values.drain(..));
+        }
+        debug_assert!(listing.lines().iter().all(|line| {
+            (func.dfg.inst_values(line.inst)).all(|value| func.dfg.value_is_real(value))
+        }));
+        self.is_pending.clear();
+        self.are_left = true;
+        // A label may name a value too.
+        if func.dfg.values_labels.is_some() {
+            self.purge(func);
+        }
+    }
+
+    /// Takes the aliases out of the function's table of values, where only printing would see them.
+    pub fn purge(&mut self, func: &mut Function) {
+        if std::mem::take(&mut self.are_left) {
             func.dfg.resolve_all_aliases();
         }
-        (self.are_pending, self.distrusts_params) = (false, false);
-    }
-
-    /// A `can_move` load is held in place only by its operands. With one of them replaced, a later
-    /// mid-end could lift it above the test that made the replacement right.
-    fn pin_loads(&mut self, func: &mut Function) {
-        for inst in func
-            .layout
-            .blocks()
-            .flat_map(|block| func.layout.block_insts(block))
-        {
-            if let InstructionData::Load { flags, arg, .. } = func.dfg.insts[inst]
-                && func.dfg.mem_flags[flags].can_move()
-                && may_have_changed(func, arg, self.distrusts_params)
-            {
-                self.pinned.push(inst);
-            }
-        }
-        let dfg = &mut func.stencil.dfg;
-        for inst in self.pinned.drain(..) {
-            if let InstructionData::Load { flags, .. } = &mut dfg.insts[inst] {
-                *flags = dfg
-                    .mem_flags
-                    .insert_unchecked(without_can_move(dfg.mem_flags[*flags]));
-            }
-        }
     }
 }
 
-/// An instruction that cannot move still holds its users where it did, and so may a parameter.
-fn may_have_changed(func: &Function, address: Value, distrusts_params: bool) -> bool {
-    let mut pending: SmallVec<[Value; 8]> = smallvec![address];
-    for _ in 0..MAX_ADDRESS_PARTS {
-        let Some(value) = pending.pop() else {
-            return false;
-        };
-        if !func.dfg.value_is_real(value) {
-            return true;
-        }
-        let inst = match func.dfg.value_def(value) {
-            ValueDef::Result(inst, _) => inst,
-            ValueDef::Param(block, _)
-                if distrusts_params && Some(block) != func.layout.entry_block() =>
-            {
-                return true;
-            }
-            _ => continue,
-        };
-        let can_move = match func.dfg.insts[inst] {
-            InstructionData::Load { flags, .. } => func.dfg.mem_flags[flags].can_move(),
-            data => !data.opcode().is_call() && !data.opcode().can_trap(),
-        };
-        if can_move {
-            pending.extend_from_slice(func.dfg.inst_args(inst));
-        }
+/// Does what `DataFlowGraph::resolve_aliases` does, and points each alias on the way at its end.
+/// Values that are replaced in no order of dominance make chains as long as the function.
+pub(crate) fn shorten(func: &mut Function, mut value: Value) -> Value {
+    let real = func.dfg.resolve_aliases(value);
+    while let Some(next) = func.dfg.value_alias_dest_for_serialization(value) {
+        func.dfg.change_to_alias(value, real);
+        value = next;
     }
-    true
-}
-
-/// Cranelift can set the flag, but not clear it.
-fn without_can_move(old: MemFlagsData) -> MemFlagsData {
-    let mut new = MemFlagsData::new()
-        .with_trap_code(old.trap_code())
-        .with_alias_region(old.alias_region());
-    if let Some(endianness) = old.explicit_endianness() {
-        new.set_endianness(endianness);
-    }
-    if old.aligned() {
-        new.set_aligned();
-    }
-    if old.readonly() {
-        new.set_readonly();
-    }
-    new
+    real
 }
 
 /// Cranelift drops the labels of an alias.

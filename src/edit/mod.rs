@@ -5,10 +5,13 @@
 //! point of the eSSA table is still there for an audit or a remark.
 
 mod aliases;
+mod pinning;
 
-pub(crate) use aliases::Aliases;
+pub(crate) use aliases::{Aliases, shorten};
+pub(crate) use pinning::{has_room_to_pin, pin_loads};
 
 use crate::edges::destinations;
+use crate::values::definition;
 use crate::{AuditFailure, Config};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
@@ -100,11 +103,8 @@ impl Editor {
             func.dfg.value_type(result),
         );
         // From further up, `with` may equal the result only under a branch in between.
-        if func
-            .dfg
-            .value_def(with)
-            .inst()
-            .is_some_and(|made| func.layout.next_inst(made) == Some(inst))
+        let real = shorten(func, with);
+        if definition(func, real).is_some_and(|(made, _)| func.layout.next_inst(made) == Some(inst))
         {
             self.origins[with] = result.into();
         }
@@ -157,7 +157,8 @@ impl Editor {
         self.deferred.push(Deferred::Redirect(branch, edge));
     }
 
-    /// Makes the edits that were put off, and says whether any edge went.
+    /// Makes the edits that were put off, and says whether any edge went. The aliases are still to be
+    /// resolved.
     pub fn finish(&mut self, func: &mut Function) -> bool {
         let mut edges_went = false;
         for edit in self.deferred.drain(..) {
@@ -182,10 +183,6 @@ impl Editor {
                 }
             }
         }
-        if self.rewrites > 0 {
-            self.aliases.distrust_params();
-        }
-        self.aliases.resolve(func);
         edges_went
     }
 }

@@ -155,6 +155,7 @@ impl Vars {
         }
     }
 
+    #[inline]
     fn compared_overflow(&self, cc: IntCC, left: Var, right: Var) -> Option<(Sign, Var, bool)> {
         let Def::Binary(op, a, b) = self[left].def else {
             return None;

@@ -1,6 +1,6 @@
 //! Conditions, and the copies that they make.
 
-use super::{Atom, Def, Essa, Item, Literal, Point, Purpose, Scope, Test, Var};
+use super::{Atom, Def, Distance, Essa, Item, Literal, Point, Purpose, Scope, Test, Var};
 use crate::facts::domain::{Arithmetic, BinaryOp, Sign};
 use cranelift_codegen::entity::entity_impl;
 use cranelift_codegen::ir::Inst;
@@ -18,6 +18,8 @@ entity_impl!(ConditionId, "condition");
 #[derive(Clone, Copy)]
 pub(crate) struct Condition {
     pub atom: Atom,
+    /// What the atom says, if it is an ordering.
+    pub distance: Option<Distance>,
     pub scope: Scope,
     /// The branch, trap or division that shows it.
     pub inst: Inst,
@@ -66,6 +68,9 @@ impl Essa {
     /// Records that `literal` has been shown.
     pub(super) fn assume(&mut self, literal: Literal, showing: Showing) {
         let test = self.vars.test(literal);
+        if let Test::Atom(atom) = test {
+            return self.assume_atom(atom, showing);
+        }
         let mut atoms = smallvec::SmallVec::<[Atom; 4]>::new();
         self.vars.implied(test, |atom| atoms.push(atom));
         if let Test::Either(..) = test {
@@ -98,6 +103,7 @@ impl Essa {
             && distance.is_some_and(|distance| self.length_within(distance.high).is_some());
         let condition = self.conditions.push(Condition {
             atom,
+            distance,
             scope,
             inst,
             source,

@@ -23,8 +23,8 @@ impl Essa {
             return None;
         };
         let Order { sign, ascends, gap } = Order::of(cc)?;
-        let [(low, below), (high, above)] =
-            if ascends { [a, b] } else { [b, a] }.map(|side| self.peel(side, sign));
+        let (low, high) = if ascends { (a, b) } else { (b, a) };
+        let ((low, below), (high, above)) = (self.peel(low, sign), self.peel(high, sign));
         Some(Distance {
             sign,
             low,
@@ -41,14 +41,13 @@ impl Essa {
             .take(MAX_SCANNED)
             .map(|copy| self.copies[copy].condition);
         conditions.find(|&condition| {
-            self.distance(self.conditions[condition].atom)
-                .is_some_and(|known| {
-                    (known.sign, known.low) == (wanted.sign, wanted.low)
-                        && known.gap >= wanted.gap
-                        && (known.high == wanted.high
-                            || (wanted.sign == Sign::Unsigned
-                                && self.has_grown(known.high, wanted.high)))
-                })
+            self.conditions[condition].distance.is_some_and(|known| {
+                (known.sign, known.low) == (wanted.sign, wanted.low)
+                    && known.gap >= wanted.gap
+                    && (known.high == wanted.high
+                        || (wanted.sign == Sign::Unsigned
+                            && self.has_grown(known.high, wanted.high)))
+            })
         })
     }
 
@@ -61,6 +60,7 @@ impl Essa {
     }
 
     /// A var and a number whose true sum is `var`.
+    #[inline]
     fn peel(&self, var: Var, sign: Sign) -> (Var, i128) {
         let peeled = || {
             let Def::Binary(

@@ -10,6 +10,7 @@ type Hidden = (BinaryOp, Var, u64);
 
 impl Vars {
     /// The division or remainder that `def` computes, if it is one in disguise.
+    #[inline]
     pub(super) fn hidden_division(&self, def: Def, width: Width) -> Option<Hidden> {
         match def {
             Def::Binary(BinaryOp::Shr(Unsigned) | BinaryOp::MulHigh(Unsigned), ..) => {

@@ -5,7 +5,8 @@
 //! all ways into it take (if one does), one for its parameters, one before each instruction, and
 //! one for each outgoing edge. Then come the blocks that it dominates.
 
-use crate::edges::{Edge, Incoming, destinations};
+use crate::edges::{Edge, destinations};
+use crate::listing::Listing;
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::{Block, Function, Inst};
@@ -82,14 +83,14 @@ pub(crate) struct Flow {
 }
 
 impl Flow {
-    pub fn compute(&mut self, func: &Function, domtree: &DominatorTree, incoming: &Incoming) {
-        self.number_points(func, domtree);
+    pub fn compute(&mut self, func: &Function, domtree: &DominatorTree, listing: &Listing) {
+        self.number_points(func, domtree, listing);
         self.entries.clear();
         let mut loops_end = Point(0);
         for index in 0..self.order.len() {
             let block = self.order[index];
             let BlockFlow { scope, idom, .. } = self.blocks[block];
-            let edges = incoming.of(block);
+            let edges = listing.incoming.of(block);
             let ways_in = edges
                 .iter()
                 .filter(|edge| !scope.contains(self.before(edge.branch)));
@@ -116,13 +117,14 @@ impl Flow {
         }
     }
 
-    fn number_points(&mut self, func: &Function, domtree: &DominatorTree) {
+    fn number_points(&mut self, func: &Function, domtree: &DominatorTree, listing: &Listing) {
         self.order.clear();
         self.blocks.clear();
+        self.blocks.resize(func.dfg.num_blocks());
         self.points.clear();
         self.points.resize(func.dfg.num_insts());
         self.pending.extend(func.layout.entry_block());
-        self.inst_count = 0;
+        self.inst_count = listing.lines().len() as u64;
         let mut next = 0;
         while let Some(block) = self.pending.pop() {
             self.order.push(block);
@@ -130,15 +132,12 @@ impl Flow {
             flow.idom = domtree.idom(block).into();
             flow.scope.start = Point(next + 1);
             next += 2;
-            for inst in func.layout.block_insts(block) {
-                self.points[inst] = Point(next);
+            let lines = listing.lines_of(block);
+            for line in lines {
+                self.points[line.inst] = Point(next);
                 next += 1;
-                self.inst_count += 1;
             }
-            next += func
-                .layout
-                .last_inst(block)
-                .map_or(0, |last| destinations(func, last).len()) as u32;
+            next += (lines.last()).map_or(0, |last| destinations(func, last.inst).len()) as u32;
             flow.scope.end = Point(next);
             let older = self.pending.len();
             self.pending.extend(domtree.children(block));

@@ -1,11 +1,12 @@
 //! What is known of loads: the hints on their places, and which of them repeat an earlier access.
 
-use super::{Def, LoadOptions, Scope, Var, Vars};
+use super::{Def, ReadOptions, Scope, Var, Vars};
 use crate::facts::domain::{Range, Width};
 use crate::hints::{Change, Root};
-use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
+use crate::values::{definition, iconst};
+use cranelift_codegen::entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{
-    Endianness, FuncRef, Function, Inst, InstructionData, MemFlagsData, Opcode, Value,
+    Block, Endianness, FuncRef, Function, Inst, InstructionData, MemFlagsData, Opcode, Value,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -64,13 +65,16 @@ pub(crate) struct Loads {
     by_offset: FxHashMap<i32, SmallVec<[usize; 2]>>,
     quiet_callees: EntitySet<FuncRef>,
     seen: FxHashMap<Access, (Value, Scope)>,
+    /// The epoch in which each block ends.
+    pub(super) last_epochs: SecondaryMap<Block, Epoch>,
 }
 
 impl Loads {
-    pub(super) fn start(&mut self, func: &Function, options: LoadOptions<'_>) {
+    pub(super) fn start(&mut self, func: &Function, options: ReadOptions<'_>) {
         self.places.clear();
         self.hinted.clear();
         self.repeated.clear();
+        self.last_epochs.clear();
         crate::reset_map(&mut self.place_ids);
         crate::reset_map(&mut self.by_offset);
         crate::reset_map(&mut self.seen);
@@ -118,7 +122,7 @@ impl Loads {
         inst: Inst,
         width: Width,
         scope: Scope,
-        options: LoadOptions<'_>,
+        options: ReadOptions<'_>,
     ) -> Var {
         let Some(place) = self.hinted_place(vars, func, inst, width, options) else {
             return vars.fresh(Def::Opaque, width, scope);
@@ -141,7 +145,7 @@ impl Loads {
         func: &Function,
         inst: Inst,
         width: Width,
-        options: LoadOptions<'_>,
+        options: ReadOptions<'_>,
     ) -> Option<HintedPlace> {
         if self.by_offset.is_empty() {
             return None;
@@ -211,19 +215,16 @@ impl Load {
 
     /// The address with an added constant moved into the offset.
     fn base(self, func: &Function) -> (Value, i32) {
-        let data = |value| Some(func.dfg.insts[func.dfg.value_def(value).inst()?]);
         let moved = || {
             let InstructionData::Binary {
                 opcode: Opcode::Iadd,
                 args: [base, added],
-            } = data(self.address)?
+            } = definition(func, self.address)?.1
             else {
                 return None;
             };
-            let InstructionData::UnaryImm { imm, .. } = data(added)? else {
-                return None;
-            };
-            Some((base, self.offset.checked_add(imm.bits().try_into().ok()?)?))
+            let added = iconst(func, added)?.cast_signed();
+            Some((base, self.offset.checked_add(added.try_into().ok()?)?))
         };
         moved().unwrap_or((self.address, self.offset))
     }

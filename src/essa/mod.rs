@@ -30,9 +30,9 @@ pub(crate) use scoped::{Item, Scoped};
 pub(crate) use vars::{Def, Var, Vars};
 pub(crate) use write::write_copies;
 
-use crate::edges::Incoming;
 use crate::facts::domain::BinaryOp;
 use crate::hints::{Change, Hints};
+use crate::listing::Listing;
 use cranelift_codegen::{
     dominator_tree::DominatorTree,
     entity::PrimaryMap,
@@ -49,7 +49,7 @@ pub(crate) enum Purpose {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct LoadOptions<'a> {
+pub(crate) struct ReadOptions<'a> {
     pub hints: &'a Hints,
     pub endianness: Endianness,
     pub repeats: Repeats,
@@ -73,16 +73,17 @@ impl Essa {
         &mut self,
         func: &Function,
         domtree: &DominatorTree,
-        incoming: &Incoming,
-        options: LoadOptions<'_>,
+        listing: &Listing,
+        options: ReadOptions<'_>,
     ) {
-        self.flow.compute(func, domtree, incoming);
+        self.flow.compute(func, domtree, listing);
         self.purpose = options.purpose;
-        self.vars.reset(func.dfg.num_values());
+        self.vars
+            .reset(func.dfg.num_values(), listing.lines().len());
         self.loads.start(func, options);
         self.conditions.clear();
         self.copies.reset(self.flow.inst_count() as usize);
-        reader::read(self, func, options);
+        reader::read(self, func, listing, options);
         self.copies.finish();
     }
 

@@ -32,6 +32,8 @@ struct Shelf {
 pub(crate) struct Scoped<K: EntityRef, T> {
     items: PrimaryMap<Item, Filed<T>>,
     shelves: SecondaryMap<K, Shelf>,
+    /// Those that have an item.
+    keys: Vec<K>,
     unsorted: Vec<(K, Change)>,
     changes: Vec<Change>,
 }
@@ -41,6 +43,7 @@ impl<K: EntityRef, T> Default for Scoped<K, T> {
         Self {
             items: PrimaryMap::new(),
             shelves: SecondaryMap::new(),
+            keys: Vec::new(),
             unsorted: Vec::new(),
             changes: Vec::new(),
         }
@@ -53,6 +56,7 @@ impl<K: EntityRef, T> Scoped<K, T> {
         self.items.clear();
         self.shelves.clear();
         self.shelves.resize(keys);
+        self.keys.clear();
         self.unsorted.clear();
     }
 
@@ -75,6 +79,9 @@ impl<K: EntityRef, T> Scoped<K, T> {
         let older = self.open_at(key, scope.start).into();
         let item = self.items.push(Filed { scope, older, data });
         let shelf = &mut self.shelves[key];
+        if shelf.len == 0 {
+            self.keys.push(key);
+        }
         shelf.open = item.into();
         shelf.len += 1;
         self.unsorted.push((key, (scope.start, item.into())));
@@ -84,7 +91,8 @@ impl<K: EntityRef, T> Scoped<K, T> {
     /// Closes every scope, and sorts the changes by key.
     pub fn finish(&mut self) {
         let mut start = 0;
-        for (key, shelf) in self.shelves.iter_mut() {
+        for &key in &self.keys {
+            let shelf = &mut self.shelves[key];
             while let Some(item) = shelf.open.expand() {
                 let Filed { scope, older, .. } = self.items[item];
                 shelf.open = older;

@@ -6,8 +6,9 @@ use cranelift_codegen::entity::{
     PrimaryMap, SecondaryMap, entity_impl, packed_option::PackedOption,
 };
 use cranelift_codegen::ir::{Block, StackSlot, Value, condcodes::IntCC};
-use rustc_hash::FxHashMap;
-use std::collections::hash_map::Entry;
+use hashbrown::{HashTable, hash_table::Entry};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 use std::ops::Index;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,43 +70,62 @@ pub(crate) struct VarData {
 pub(crate) struct Vars {
     data: PrimaryMap<Var, VarData>,
     of_value: SecondaryMap<Value, PackedOption<Var>>,
-    numbering: FxHashMap<(Def, Width), Var>,
+    /// The newest var of each definition that always gives the same.
+    numbering: HashTable<Var>,
     /// For each parameter in turn, an argument for each entry of its block.
     pub(super) args: Vec<Var>,
 }
 
 impl Vars {
-    pub(super) fn reset(&mut self, values: usize) {
+    pub(super) fn reset(&mut self, values: usize, insts: usize) {
         self.data.clear();
+        self.data.reserve(insts);
         self.of_value.clear();
         self.of_value.resize(values);
-        crate::reset_map(&mut self.numbering);
+        // Clearing costs as much as the capacity, so one huge function must not slow all that follow.
+        if self.numbering.capacity() > crate::MAX_SPARE_CAPACITY.max(16 * insts) {
+            self.numbering = HashTable::new();
+        }
+        self.numbering.clear();
+        self.numbering.reserve(insts, |_| 0);
         self.args.clear();
     }
 
     /// A var that equals no other.
+    #[inline]
     pub(super) fn fresh(&mut self, def: Def, width: Width, scope: Scope) -> Var {
         let data = self.describe(def, width, scope);
         self.data.push(data)
     }
 
     /// The var of a definition that always gives the same: an earlier one if that dominates.
+    #[inline(always)]
     pub(super) fn numbered(&mut self, def: Def, width: Width, scope: Scope) -> Var {
-        let next = self.data.next_key();
-        match self.numbering.entry((def, width)) {
-            Entry::Occupied(earlier) if self.data[*earlier.get()].scope.contains(scope.start) => {
-                return *earlier.get();
+        self.earlier(def, width, scope.start)
+            .unwrap_or_else(|| self.fresh(def, width, scope))
+    }
+
+    /// The var with this definition that holds at the point. If there is none, the next one is it.
+    #[inline(always)]
+    fn earlier(&mut self, def: Def, width: Width, point: Point) -> Option<Var> {
+        let data = &self.data;
+        let is_same = |&var: &Var| data[var].def == def && data[var].width == width;
+        let rehash = |&var: &Var| hash(data[var].def, data[var].width);
+        match self.numbering.entry(hash(def, width), is_same, rehash) {
+            Entry::Occupied(known) if data[*known.get()].scope.contains(point) => {
+                Some(*known.get())
             }
-            entry => entry.insert_entry(next),
-        };
-        self.fresh(def, width, scope)
+            entry => {
+                entry.insert(data.next_key());
+                None
+            }
+        }
     }
 
     /// The var of a definition that depends on `operand` alone and cannot trap, defined just after it.
     /// It is then one var in all branches, and is older than the loops that do not change it.
     pub(super) fn lifted(&mut self, def: Def, width: Width, operand: Var, point: Point) -> Var {
-        let earlier = self.numbering.get(&(def, width)).copied();
-        if let Some(earlier) = earlier.filter(|&earlier| self[earlier].scope.contains(point)) {
+        if let Some(earlier) = self.earlier(def, width, point) {
             return earlier;
         }
         let var = self.fresh(
@@ -117,10 +137,10 @@ impl Vars {
             },
         );
         self.data[var].is_lifted = true;
-        self.numbering.insert((def, width), var);
         var
     }
 
+    #[inline]
     fn describe(&self, def: Def, width: Width, scope: Scope) -> VarData {
         let boolean = |var: Var| self[var].is_boolean;
         let is_boolean = match def {
@@ -189,9 +209,9 @@ impl Vars {
 
     /// The constant with which a `br_table` of so many entries compares its index.
     pub fn table_length(&self, len: u64) -> Option<Var> {
-        self.numbering
-            .get(&(Def::Const(len), Width::new(32)))
-            .copied()
+        let (def, width) = (Def::Const(len), Width::new(32));
+        let is_same = |&var: &Var| self[var].def == def && self[var].width == width;
+        self.numbering.find(hash(def, width), is_same).copied()
     }
 
     /// The arguments of a parameter, in the order of its block's entries, and then those of others.
@@ -206,6 +226,11 @@ impl Vars {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Var, &VarData)> {
         self.data.iter()
     }
+}
+
+#[inline(always)]
+fn hash(def: Def, width: Width) -> u64 {
+    FxBuildHasher.hash_one((def, width))
 }
 
 impl Index<Var> for Vars {

@@ -9,12 +9,16 @@ const MIN_FUELED_INSTS: u64 = 250;
 /// How much a proof is worth, and how likely.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effort {
+    /// No search: has the same test been passed?
+    Recall,
     /// For the program's own logic, which is seldom decided.
     Glance,
     /// For a check against a length of which only other checks speak.
     LongShot,
     /// For such a check in a loop: does one fact imply it?
     Look,
+    /// For an operation in a loop that could be wide if it does not wrap.
+    Widening,
     /// For a branch that leads out of the function, and so may be a check.
     Probe,
     /// For a check.
@@ -22,11 +26,33 @@ pub(crate) enum Effort {
 }
 
 impl Effort {
+    const ALL: [Self; 7] = [
+        Self::Recall,
+        Self::Glance,
+        Self::LongShot,
+        Self::Look,
+        Self::Widening,
+        Self::Probe,
+        Self::Full,
+    ];
+
+    /// The steps that failures may take in a function before any success, for each unit of fuel.
+    fn first_credit(self, insts: u64) -> u64 {
+        match self {
+            Self::Recall | Self::Look => 0,
+            Self::Glance => 8 + insts / 400,
+            Self::LongShot => 8 + insts / 100,
+            Self::Widening | Self::Probe => 16 + insts / 400,
+            Self::Full => 110 + insts / 100,
+        }
+    }
+
     pub fn steps(self) -> u32 {
         match self {
-            Self::Look => 0,
+            Self::Recall | Self::Look => 0,
             Self::Glance => 6,
             Self::LongShot => 14,
+            Self::Widening => 24,
             Self::Probe => 48,
             // More proves next to nothing more.
             Self::Full => 200,
@@ -39,7 +65,7 @@ pub(super) struct Budget {
     /// The steps left for all searches.
     fuel: u64,
     /// By effort, the steps that failures may still take.
-    credits: [u64; 5],
+    credits: [u64; Effort::ALL.len()],
     pub spent: u64,
     pub ran_out: bool,
 }
@@ -51,18 +77,10 @@ const MAX_REWARD: u64 = 48;
 
 impl Budget {
     pub fn new(fuel_per_inst: u32, insts: u64) -> Self {
-        let credit = |first: u64, insts_per_step: u64| {
-            u64::from(fuel_per_inst) * (first + insts / insts_per_step)
-        };
+        let fuel_per_inst = u64::from(fuel_per_inst);
         Self {
-            fuel: insts.max(MIN_FUELED_INSTS) * u64::from(fuel_per_inst),
-            credits: [
-                credit(8, 400),
-                credit(8, 100),
-                0,
-                credit(16, 400),
-                credit(110, 100),
-            ],
+            fuel: insts.max(MIN_FUELED_INSTS) * fuel_per_inst,
+            credits: Effort::ALL.map(|effort| effort.first_credit(insts) * fuel_per_inst),
             spent: 0,
             ran_out: false,
         }
@@ -88,6 +106,8 @@ impl Budget {
         self.fuel -= steps;
         self.spent += steps;
         *credit = match proved {
+            // It needed no credit, and so says nothing of what more would bring.
+            true if steps == 0 && effort == Effort::LongShot => *credit,
             true => *credit + (2 * u64::from(effort.steps())).min(MAX_REWARD),
             false => credit.saturating_sub(steps + SETTING_OUT),
         };

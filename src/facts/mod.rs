@@ -11,17 +11,19 @@ pub(crate) use budget::Effort;
 pub(crate) use ranges::RangeClaim;
 pub(crate) use relations::{Form, Kind, Region, Role, Step, Term, Terms};
 
-use crate::essa::{Atom, Essa, Literal, Point, Refinement, Site, Test, Var};
+use crate::essa::{Atom, Def, Essa, Literal, Point, Refinement, Site, Test, Var};
 use crate::{Config, Pass};
 use budget::Budget;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::isa::TargetIsa;
-use domain::{Order, Range, Sign};
+use domain::{BinaryOp, Order, Range, Sign};
 use ranges::Ranges;
 use relations::Relations;
 
 /// How deep a test is followed through `and` and `or`.
 const MAX_TEST_DEPTH: u8 = 4;
+/// A function with no more conditions than this can afford every range.
+const FEW_CONDITIONS: usize = 32;
 
 /// Which runs a fact must hold in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -130,6 +132,7 @@ impl Facts {
     pub fn atom_by_ranges(&mut self, atom: Atom, point: Point, trust: Trust) -> Option<bool> {
         match atom {
             Atom::Compare(cc, a, b) if a == b => Some(implies(IntCC::Equal, cc)),
+            Atom::Compare(_, a, b) if self.is_hopeless(a, b, point) => None,
             Atom::Compare(cc, a, b) => self
                 .range(a, point, trust)
                 .compare(cc, self.range(b, point, trust)),
@@ -143,6 +146,23 @@ impl Facts {
                 Some(overflows == matches!(atom, Atom::Overflows(..)))
             }
         }
+    }
+
+    /// Whether one side may be anything. Only an extreme constant on the other side could then decide
+    /// a comparison, which in a large function is not worth solving for.
+    fn is_hopeless(&self, a: Var, b: Var, point: Point) -> bool {
+        let Essa { vars, copies, .. } = &self.essa;
+        let is_untested = |var| copies.newest(var, point).is_none();
+        let is_unknown = |var: Var| {
+            let base = match vars[var].def {
+                Def::Binary(BinaryOp::ADD | BinaryOp::SUB, base, _) => base,
+                _ => var,
+            };
+            vars[base].def == Def::Opaque && is_untested(base) && is_untested(var)
+        };
+        self.essa.conditions.len() > FEW_CONDITIONS
+            && vars.constant(b).is_none()
+            && (is_unknown(b) || is_unknown(a))
     }
 
     /// Shows by relations that the literal holds at the site, in the runs that really happen.
@@ -241,6 +261,10 @@ impl Facts {
     /// Whether ranges alone may decide a check.
     pub fn uses_ranges(&self) -> bool {
         self.uses_ranges
+    }
+
+    pub fn uses_relations(&self) -> bool {
+        self.uses_relations
     }
 
     /// The steps that the search has taken.

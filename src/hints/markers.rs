@@ -7,11 +7,11 @@
 use super::{Hints, ValueHint};
 use crate::AuditFailure;
 use crate::facts::domain::{Sign, Width};
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use crate::values::after_definition;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{
-    FuncRef, Function, Inst, InstBuilder, InstructionData, TrapCode, Value, ValueDef,
+    FuncRef, Function, Inst, InstBuilder, InstructionData, TrapCode, Value,
 };
 use smallvec::SmallVec;
 
@@ -28,10 +28,7 @@ impl Markers {
             return Self(None);
         };
         for (value, hint) in &hints.values {
-            // A hint on an alias does not say where it holds.
-            if func.dfg.value_is_real(*value) {
-                mark(func, *value, hint, code);
-            }
+            mark(func, *value, hint, code);
         }
         let mut by_callee = SecondaryMap::<FuncRef, SmallVec<[usize; 2]>>::new();
         for (index, (callee, ..)) in hints.results.iter().enumerate() {
@@ -39,9 +36,9 @@ impl Markers {
                 .declarations(func)
                 .for_each(|func_ref| by_callee[func_ref].push(index));
         }
-        for inst in insts(func) {
+        for_each_inst(func, |func, inst| {
             let InstructionData::Call { func_ref, .. } = func.dfg.insts[inst] else {
-                continue;
+                return;
             };
             for (_, result, hint) in by_callee[func_ref]
                 .iter()
@@ -52,52 +49,56 @@ impl Markers {
                     mark(func, value, hint, code);
                 }
             }
-        }
+        });
         Self(Some(code))
     }
 
     pub fn contains(self, func: &Function, inst: Inst) -> bool {
-        matches!(func.dfg.insts[inst], InstructionData::CondTrap { code, .. } if Some(code) == self.0)
+        self.0.is_some_and(|own| {
+            matches!(func.dfg.insts[inst], InstructionData::CondTrap { code, .. } if code == own)
+        })
     }
 
     pub fn remove(self, func: &mut Function) {
-        self.find(func)
-            .into_iter()
-            .for_each(|marker| func.layout.remove_inst(marker));
+        self.for_each(func, |func, marker| func.layout.remove_inst(marker));
     }
 
     pub fn keep_as_tests(self, func: &mut Function) {
-        for marker in self.find(func) {
+        self.for_each(func, |func, marker| {
             if let InstructionData::CondTrap { code, .. } = &mut func.dfg.insts[marker] {
                 *code = AuditFailure::Hint.trap_code();
             }
-        }
+        });
     }
 
-    fn find(self, func: &Function) -> Vec<Inst> {
-        let mut found = if self.0.is_some() {
-            insts(func)
-        } else {
-            Vec::new()
-        };
-        found.retain(|&inst| self.contains(func, inst));
-        found
+    fn for_each(self, func: &mut Function, mut visit: impl FnMut(&mut Function, Inst)) {
+        if self.0.is_some() {
+            for_each_inst(func, |func, inst| {
+                if self.contains(func, inst) {
+                    visit(func, inst);
+                }
+            });
+        }
     }
 }
 
-fn insts(func: &Function) -> Vec<Inst> {
-    func.layout
-        .blocks()
-        .flat_map(|block| func.layout.block_insts(block))
-        .collect()
+/// `visit` may remove its instruction, or add some just after it, which are passed over.
+fn for_each_inst(func: &mut Function, mut visit: impl FnMut(&mut Function, Inst)) {
+    let mut next_block = func.layout.entry_block();
+    while let Some(block) = next_block {
+        let mut next = func.layout.first_inst(block);
+        while let Some(inst) = next {
+            next = func.layout.next_inst(inst);
+            visit(func, inst);
+        }
+        next_block = func.layout.next_block(block);
+    }
 }
 
 fn unused_code(func: &Function) -> Option<TrapCode> {
     let mut is_used = [false; 256];
-    for code in insts(func)
-        .into_iter()
-        .filter_map(|inst| func.dfg.insts[inst].trap_code())
-    {
+    let insts = (func.layout.blocks()).flat_map(|block| func.layout.block_insts(block));
+    for code in insts.filter_map(|inst| func.dfg.insts[inst].trap_code()) {
         is_used[usize::from(code.as_raw().get())] = true;
     }
     let mut codes = (1..AuditFailure::Hint.trap_code().as_raw().get()).rev();
@@ -105,16 +106,9 @@ fn unused_code(func: &Function) -> Option<TrapCode> {
 }
 
 fn mark(func: &mut Function, value: Value, hint: &ValueHint, code: TrapCode) -> Option<()> {
-    let (ty, definition) = (func.dfg.value_type(value), func.dfg.value_def(value));
-    let (width, mut cursor) = (Width::of(ty)?, FuncCursor::new(func));
-    match definition {
-        ValueDef::Result(inst, _) => {
-            cursor.goto_after_inst(inst);
-            cursor.use_srcloc(inst);
-        }
-        ValueDef::Param(block, _) => cursor.goto_first_insertion_point(block),
-        ValueDef::Union(..) => return None,
-    }
+    let ty = func.dfg.value_type(value);
+    // An alias gets no marker, since it does not say where its hint holds.
+    let (width, mut cursor) = (Width::of(ty)?, after_definition(func, value)?);
     for (sign, interval) in hint.bounds.iter().map(|bound| bound.interval(width)) {
         let at_least = match sign {
             Sign::Unsigned => IntCC::UnsignedGreaterThanOrEqual,

@@ -49,6 +49,8 @@ impl Hints {
     }
 
     /// Starts a hint that holds whenever `value` has just been defined.
+    ///
+    /// It is not used if `value` is an alias, which has no definition of its own.
     pub fn value(&mut self, value: Value) -> &mut ValueHint {
         &mut self.values.push_mut((value, ValueHint::default())).1
     }
@@ -71,6 +73,8 @@ impl Hints {
 
     /// Says that memory which the function can load is the same after a direct call of `callee`
     /// as before it.
+    ///
+    /// It is not used at a call that has a stack map, where a collector may move objects.
     pub fn writes_nothing(&mut self, callee: impl Into<Callee>) {
         self.write_nothing.push(callee.into());
     }
@@ -188,6 +192,13 @@ pub(crate) enum Root {
 }
 
 /// Names loads by how their address is made, or by their alias region.
+///
+/// ```
+/// # use clif_prove::Place;
+/// // With `v0` as parameter 0, this names the second of `v1 = load v0+16` and `v2 = load v1+8`.
+/// let length = Place::param(0).deref(16).offset(8);
+/// assert_eq!(length.to_string(), "param 0 deref 16 offset 8");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub(crate) root: Root,
@@ -218,7 +229,7 @@ impl Place {
         }
     }
 
-    /// The address that is loaded from `offset` bytes past this one.
+    /// The address that is loaded from `offset` bytes past this one. A place may have 8 such steps.
     #[must_use]
     pub fn deref(self, offset: i32) -> Self {
         let mut place = self.offset(offset);

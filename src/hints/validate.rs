@@ -1,7 +1,7 @@
 //! Refuses hints that do not fit their function, before anything is changed.
 
 use super::{Bound, Callee, HintError, Hints, Root, ValueHint};
-use crate::edges::is_in_layout;
+use crate::values::home;
 use cranelift_codegen::ir::{ExternalName, FuncRef, Function, Type, Value};
 
 /// The longest chain of pointers that a place may name.
@@ -49,7 +49,7 @@ impl Hints {
 
 fn is_defined(func: &Function, value: Value) -> bool {
     // The reader fills gaps in the numbering with placeholders, on which other queries panic.
-    func.dfg.value_is_valid_for_parser(value) && is_in_layout(func, value)
+    func.dfg.value_is_valid_for_parser(value) && home(func, value).is_some()
 }
 
 impl Callee {

@@ -1,12 +1,13 @@
 //! The pipeline when loops are versioned.
 //!
 //! A first round removes checks as usual, so nothing is lost to the joins that copies bring. The last
-//! round runs on a clone with the copies in it, asks about their checks, and does all other passes.
+//! round runs on a clone with the copies in it, asks about their checks, and does all later passes.
 //! If a check stays there, the clone is thrown away and the plans are cut down.
 
-use super::{Input, Optimizer, Round};
+use super::Optimizer;
+use super::passes::{Input, Round};
 use crate::versioning::{Copies, Origin};
-use crate::{Config, Pass, Report};
+use crate::{Pass, Report};
 use cranelift_codegen::{Context, isa::TargetIsa};
 
 /// The first trial shows what can be proved, the second that it holds without the tests that went.
@@ -25,9 +26,8 @@ impl Optimizer {
         let origin = Origin {
             markers: input.markers,
             insts: ctx.func.dfg.num_insts(),
-            values: input.values,
         };
-        let early = [Pass::Ranges, Pass::Relations, Pass::Tidy];
+        let early = [Pass::Slots, Pass::Ranges, Pass::Relations, Pass::Tidy];
         self.config = whole
             .clone()
             .only(early.into_iter().filter(|&pass| whole.runs(pass)));
@@ -35,12 +35,14 @@ impl Optimizer {
         let mut first = self.run_passes(ctx, isa, Input { round, ..input });
 
         let left = |limit: u32| limit.saturating_sub(first.rewrites as u32);
-        self.config = Config::rewrite_limit(whole.clone(), whole.rewrite_limit.map(left));
-        let options = self.load_options(isa, input.hints);
+        self.config =
+            (whole.clone().pass(Pass::Slots, false)).rewrite_limit(whole.rewrite_limit.map(left));
+        let options = self.read_options(isa, input.hints);
         self.versioning.plan(ctx, options, &self.config, origin);
         let last = match self.try_plans(ctx, isa, input) {
             Some((versioned, last)) => {
-                self.versioning.report(&ctx.func, origin, &mut first);
+                self.versioning
+                    .report(&ctx.func, input.naming(&self.slots), &mut first);
                 ctx.func = versioned.func;
                 ctx.flowgraph();
                 last

@@ -6,8 +6,9 @@ use crate::essa::{Atom, Site, Var};
 use crate::facts::domain::{Range, Width};
 use crate::facts::{Effort, Trust};
 use crate::transform::Transform;
+use crate::values::iconst;
+use cranelift_codegen::ir::Value;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Function, InstructionData, Value};
 
 #[derive(Default)]
 pub(super) struct Knowledge {
@@ -16,14 +17,6 @@ pub(super) struct Knowledge {
     trust: Option<Trust>,
     ranges: Vec<(Value, Range)>,
     relations: Vec<((IntCC, Var, Var), bool)>,
-}
-
-/// The bits of a value, if it is a constant.
-pub(super) fn constant(func: &Function, value: Value) -> Option<u64> {
-    match func.dfg.insts[func.dfg.value_def(value).inst()?] {
-        InstructionData::UnaryImm { imm, .. } => Some(imm.bits().cast_unsigned()),
-        _ => None,
-    }
 }
 
 impl Knowledge {
@@ -44,12 +37,7 @@ impl Knowledge {
 
     fn standpoint(&mut self, t: &mut Transform<'_>) -> Option<(Site, Trust)> {
         let (site, result) = self.subject?;
-        Some((
-            site,
-            *self
-                .trust
-                .get_or_insert_with(|| t.hardening.trust_for(t.func, result)),
-        ))
+        Some((site, *self.trust.get_or_insert_with(|| t.trust_for(result))))
     }
 
     pub fn range(&mut self, t: &mut Transform<'_>, value: Value) -> Range {
@@ -57,7 +45,7 @@ impl Knowledge {
             return range;
         }
         let width = Width::of(t.func.dfg.value_type(value)).expect("a rule tests its types first");
-        let range = if let Some(pattern) = constant(t.func, value) {
+        let range = if let Some(pattern) = iconst(t.func, value) {
             Range::constant(width, pattern & width.mask())
         } else if let Some(var) = self.var(t, value)
             && let Some((site, trust)) = self.standpoint(t)

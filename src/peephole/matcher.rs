@@ -1,11 +1,11 @@
 //! The context of the generated code: reads shapes from the function, and writes the result to it.
 
 use super::generated::isle::{Context, Found, Rewrite, Shape, constructor_simplify};
-use super::knowledge::constant;
 use super::{Fact, Operands, Peephole, generated, number::Number};
 use crate::edit::before;
 use crate::facts::domain::{Sign, Width};
 use crate::transform::Transform;
+use crate::values::iconst;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{DataFlowGraph, Inst, InstBuilder, InstructionData, Type, Value};
 
@@ -75,7 +75,7 @@ impl Context for Matcher<'_, '_> {
         let Some(inst) = dfg.value_def(value).inst() else {
             return Shape::Other;
         };
-        let real = |value| self.t.func.dfg.resolve_aliases(value);
+        let real = |value| self.t.editor.aliases.real(self.t.func, value);
         match dfg.insts[inst] {
             InstructionData::UnaryImm { imm, .. } => Shape::Constant {
                 number: imm
@@ -151,7 +151,7 @@ impl<const N: usize> Matched<'_, '_, '_, N> {
 
 impl<const N: usize> Operands for Matched<'_, '_, '_, N> {
     fn constant(&mut self, operand: usize, bits: u32) -> Number {
-        let pattern = constant(self.matcher.t.func, self.values[operand])
+        let pattern = iconst(self.matcher.t.func, self.values[operand])
             .expect("the pattern has a constant here");
         Number::new(pattern, self.bits(operand)).sign_extend(bits)
     }

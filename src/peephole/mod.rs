@@ -68,8 +68,7 @@ impl Peephole {
         self.uses.compute(t, markers);
         while let Some(root) = self.uses.roots.pop() {
             // A rule may make a `umin` or a `select`, which must not put a branch into an address.
-            if t.facts.choices == Choices::MayBranch
-                && t.hardening.trust_for(t.func, root.value) == Trust::Speculated
+            if t.facts.choices == Choices::MayBranch && t.trust_for(root.value) == Trust::Speculated
             {
                 continue;
             }

@@ -1,10 +1,11 @@
 //! How many users each value has, not counting those that are about to go.
 
+use crate::facts::domain::{BinaryOp, UnaryOp};
 use crate::hints::Markers;
-use crate::tidy::has_effect;
+use crate::listing::{Line, has_effect};
 use crate::transform::Transform;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 
 /// An instruction that a rule may match.
 pub(super) struct Root {
@@ -15,74 +16,82 @@ pub(super) struct Root {
     pub is_tested: bool,
 }
 
+/// Whether the instruction has one result and a shape that a pattern can match.
+fn is_rewritten(opcode: Opcode) -> bool {
+    use Opcode::*;
+    BinaryOp::of(opcode).is_some()
+        || UnaryOp::of(opcode).is_some()
+        || matches!(opcode, Icmp | Select | Bitselect)
+}
+
 #[derive(Default)]
 pub(super) struct Uses {
     counts: SecondaryMap<Value, u32>,
     /// The last is the first in the function.
     pub roots: Vec<Root>,
-    doomed: EntitySet<Inst>,
-    tested: EntitySet<Value>,
+    doomed: SecondaryMap<Inst, bool>,
+    tested: SecondaryMap<Value, bool>,
     released: Vec<Inst>,
 }
 
 impl Uses {
     /// One walk backwards meets all users of a result before its instruction. Every argument of an
-    /// edge counts as used.
+    /// edge counts as used, and so does every operand of an instruction that checks have made.
     pub fn compute(&mut self, t: &Transform<'_>, markers: Markers) {
-        let (func, essa) = (&*t.func, &t.facts.essa);
+        let (func, listing) = (&*t.func, t.listing);
         self.counts.clear();
         self.counts.resize(func.dfg.num_values());
         self.tested.clear();
+        self.tested.resize(func.dfg.num_values());
         self.doomed.clear();
-        self.doomed.extend(t.editor.doomed());
-        for &block in essa.flow.order().iter().rev() {
-            for inst in func.layout.block_insts(block).rev() {
-                let results = func.dfg.inst_results(inst);
-                let is_used = results.iter().any(|&result| self.counts[result] > 0);
-                if is_used
-                    || (has_effect(func, inst)
-                        && !self.doomed.contains(inst)
-                        && !markers.contains(func, inst))
-                {
-                    self.add(func, inst);
-                    self.classify(t, block, inst, results);
+        self.doomed.resize(func.dfg.num_insts());
+        t.editor.doomed().for_each(|inst| self.doomed[inst] = true);
+        for param in listing.params() {
+            self.add_all(t, listing.inputs(param.value).unwrap_or_default());
+        }
+        for inst in listing.newer_insts(func) {
+            self.add(func, inst);
+        }
+        for &block in t.facts.essa.flow.order().iter().rev() {
+            for line in listing.lines_of(block).iter().rev() {
+                let stays = line.has_effect && !self.doomed[line.inst];
+                if self.is_used(func, line) || (stays && !markers.contains(func, line.inst)) {
+                    self.add_all(t, listing.operands(line));
+                    self.classify(t, block, line);
                 }
             }
         }
     }
 
-    fn classify(&mut self, t: &Transform<'_>, block: Block, inst: Inst, results: &[Value]) {
-        use InstructionData::*;
-        let dfg = &t.func.dfg;
-        let data = &dfg.insts[inst];
-        match *data {
-            Brif { arg, .. }
-            | CondTrap { arg, .. }
-            | Ternary {
-                opcode: Opcode::Select | Opcode::SelectSpectreGuard,
-                args: [arg, ..],
-            } => {
-                self.tested.insert(dfg.resolve_aliases(arg));
-            }
-            Unary {
-                opcode: Opcode::Uextend,
-                arg,
-            } if self.tested.contains(results[0]) => {
-                self.tested.insert(dfg.resolve_aliases(arg));
-            }
-            _ => {}
+    fn is_used(&self, func: &Function, line: &Line) -> bool {
+        let is_used = |&result: &Value| self.counts[result] > 0;
+        match line.has_more_results {
+            true => func.dfg.inst_results(line.inst).iter().any(is_used),
+            false => line.result.expand().iter().any(is_used),
         }
-        // An instruction that is newer than the facts has no var, and no point to ask them at.
-        if let (Unary { .. } | Binary { .. } | Ternary { .. } | IntCompare { .. }, &[value]) =
-            (data, results)
-            && t.facts.essa.vars.of(value).is_some()
+    }
+
+    fn classify(&mut self, t: &Transform<'_>, block: Block, line: &Line) {
+        use Opcode::*;
+        let is_tested = (line.result.expand()).is_some_and(|result| self.tested[result]);
+        if matches!(
+            line.opcode,
+            Brif | Trapz | Trapnz | Select | SelectSpectreGuard
+        ) || (line.opcode == Uextend && is_tested)
         {
-            let is_tested = matches!(data, IntCompare { .. }) && self.tested.contains(value);
+            let condition = t.listing.operands(line)[0];
+            self.tested[t.editor.aliases.real(t.func, condition)] = true;
+        }
+        if let Some(value) = line.result.expand()
+            && is_rewritten(line.opcode)
+            && t.facts.essa.vars.of(value).is_some()
+            && !t.editor.aliases.contains(value)
+        {
             self.roots.push(Root {
-                inst,
+                inst: line.inst,
                 block,
                 value,
-                is_tested,
+                is_tested: is_tested && line.opcode == Icmp,
             });
         }
     }
@@ -93,14 +102,14 @@ impl Uses {
 
     /// Counts what the instruction uses.
     pub fn add(&mut self, func: &Function, inst: Inst) {
-        let mut count = |value| self.counts[func.dfg.resolve_aliases(value)] += 1;
-        if func.dfg.insts[inst].opcode().is_branch() {
-            func.dfg.inst_values(inst).for_each(count);
-        } else {
-            func.dfg
-                .inst_args(inst)
-                .iter()
-                .for_each(|&value| count(value));
+        for &value in func.dfg.inst_args(inst) {
+            self.counts[func.dfg.resolve_aliases(value)] += 1;
+        }
+    }
+
+    fn add_all(&mut self, t: &Transform<'_>, values: &[Value]) {
+        for &value in values {
+            self.counts[t.editor.aliases.real(t.func, value)] += 1;
         }
     }
 
@@ -117,7 +126,7 @@ impl Uses {
                         .inst_results(inst)
                         .iter()
                         .all(|&result| self.counts[result] == 0)
-                        && !has_effect(func, inst)
+                        && !has_effect(func, &func.dfg.insts[inst])
                 };
                 self.released
                     .extend(func.dfg.value_def(operand).inst().filter(is_dead));

@@ -9,7 +9,7 @@ pub use extensions::{Count, ExtensionOutcome, ExtensionRemark};
 pub(crate) use remarks::remarks;
 pub use remedies::Remedy;
 pub(crate) use remedies::add_remedies;
-pub(crate) use wording::Wording;
+pub(crate) use wording::{Naming, Wording};
 
 use cranelift_codegen::ir::{Inst, SourceLoc};
 use std::{fmt, ops::AddAssign};
@@ -37,7 +37,7 @@ pub enum CheckKind {
 }
 
 impl CheckKind {
-    /// Every kind.
+    /// Every kind, those that [trap](CheckKind::traps) first.
     pub const ALL: &[CheckKind] = &[
         Self::Trap,
         Self::OverflowTrap,
@@ -233,7 +233,7 @@ impl Report {
         total
     }
 
-    /// The count for one kind.
+    /// The count for one kind, which need not be one that traps.
     pub fn tally(&self, kind: CheckKind) -> Tally {
         self.tallies[kind as usize]
     }
@@ -273,12 +273,16 @@ impl Report {
         self.rewrites
     }
 
-    /// The steps that the search for relations took.
+    /// The steps that the search for relations took, as
+    /// [`Config::fuel_per_inst`](crate::Config::fuel_per_inst) counts them.
     pub fn steps(&self) -> u64 {
         self.steps
     }
 
     /// Whether an analysis stopped for lack of fuel. The output is valid all the same.
+    ///
+    /// The short searches for the program's own logic and for widths stop after many failures, and
+    /// that does not count.
     pub fn ran_out_of_fuel(&self) -> bool {
         self.ran_out_of_fuel
     }

@@ -1,11 +1,12 @@
 //! Writes the remark on each check: what was proved and by which facts, or what was missing.
 
-use super::{CheckKind, Evidence, Outcome, Remark, Wording};
+use super::{CheckKind, Evidence, Naming, Outcome, Remark, Wording};
 use crate::checks::{Check, Question};
 use crate::edges::outgoing;
 use crate::essa::{Atom, ConditionId, Def, Point, Test, Var};
 use crate::facts::{Facts, Kind, Step, Trust};
 use crate::hints::{Change, Markers};
+use crate::values::definition;
 use cranelift_codegen::ir::{Function, InstructionData, SourceLoc};
 
 /// How many levels of operands are searched for the conditions that bound a var, and how many
@@ -19,27 +20,23 @@ pub(crate) fn remarks(
     facts: &mut Facts,
     checks: &[Check],
     markers: Markers,
-    input_values: usize,
+    naming: Naming<'_>,
 ) -> Vec<(usize, Remark)> {
     let wanted = checks
         .iter()
         .enumerate()
         .filter(|(_, check)| deserves_remark(func, check));
-    wanted
-        .map(|(index, check)| {
-            (
-                index,
-                Writer {
-                    func,
-                    facts,
-                    markers,
-                    input_values,
-                    found: Vec::new(),
-                }
-                .remark(check),
-            )
-        })
-        .collect()
+    let remark = |(index, check)| {
+        let writer = Writer {
+            func,
+            facts,
+            markers,
+            naming,
+            found: Vec::new(),
+        };
+        (index, writer.remark(check))
+    };
+    wanted.map(remark).collect()
 }
 
 fn deserves_remark(func: &Function, check: &Check) -> bool {
@@ -57,7 +54,7 @@ struct Writer<'a> {
     func: &'a Function,
     facts: &'a mut Facts,
     markers: Markers,
-    input_values: usize,
+    naming: Naming<'a>,
     found: Vec<Evidence>,
 }
 
@@ -66,7 +63,7 @@ impl Writer<'_> {
         Wording {
             func: self.func,
             essa: &self.facts.essa,
-            input_values: self.input_values,
+            naming: self.naming,
         }
     }
 
@@ -76,25 +73,23 @@ impl Writer<'_> {
             (Some(Question::Literal(literal)), _) => self.wording().literal(literal),
             (Some(Question::Atom(atom)), _) => self.wording().atom(atom),
             (None, InstructionData::BranchTable { arg, .. }) => {
-                self.facts
-                    .essa
-                    .vars
-                    .of(arg)
-                    .into_iter()
-                    .for_each(|index| self.describe(index, point));
+                if let Some(index) = self.facts.essa.vars.of(arg) {
+                    self.describe(index, point);
+                }
                 format!(
                     "every value of {} picks the same target",
                     self.wording().value(arg)
                 )
             }
+            (None, _) if !self.facts.uses_ranges() && !self.facts.uses_relations() => {
+                "the pass `ranges` or `relations`".to_owned()
+            }
             (None, _) => "a test on a type that is not analysed".to_owned(),
         };
-        if check.proof.is_empty() {
-            let vars = check
-                .question
-                .map(|question| self.vars_of(question))
-                .unwrap_or_default();
-            vars.into_iter().for_each(|var| self.describe(var, point));
+        if let Some(question) = check.question.filter(|_| check.proof.is_empty()) {
+            for var in self.vars_of(question) {
+                self.describe(var, point);
+            }
         }
         for index in check.proof.clone() {
             self.step(self.facts.trail()[index].clone());
@@ -119,10 +114,7 @@ impl Writer<'_> {
     fn vars_of(&self, question: Question) -> Vec<Var> {
         const MAX_PARTS: usize = 8;
         let essa = &self.facts.essa;
-        let mut tests = vec![match question {
-            Question::Literal(literal) => essa.vars.test(literal),
-            Question::Atom(atom) => Test::Atom(atom),
-        }];
+        let mut tests = vec![question.test(self.facts)];
         let mut vars = Vec::new();
         for _ in 0..MAX_PARTS {
             match tests.pop() {
@@ -173,10 +165,12 @@ impl Writer<'_> {
             return;
         }
         let range = self.facts.range(var, point, Trust::Executed);
-        self.add(
-            format!("{} {range}", self.wording().var(var)),
-            self.srcloc(var),
-        );
+        let name = self.wording().var(var);
+        let text = match (self.facts.essa.vars[var].def, range.truth()) {
+            (Def::Flag, None) => format!("{name} comes from a test that is not analysed"),
+            _ => format!("{name} {range}"),
+        };
+        self.add(text, self.srcloc(var));
         self.sources(var, point, MAX_DEPTH);
     }
 
@@ -227,11 +221,9 @@ impl Writer<'_> {
     }
 
     fn srcloc(&self, var: Var) -> SourceLoc {
-        let inst = self.facts.essa.vars[var]
-            .value
-            .expand()
-            .and_then(|value| self.func.dfg.value_def(value).inst());
-        inst.map(|inst| self.func.srcloc(inst)).unwrap_or_default()
+        let value = self.facts.essa.vars[var].value.expand();
+        let defined = value.and_then(|value| definition(self.func, value));
+        defined.map_or_else(SourceLoc::default, |(inst, _)| self.func.srcloc(inst))
     }
 
     fn add(&mut self, text: String, srcloc: SourceLoc) {

@@ -4,6 +4,8 @@ use crate::essa::{Atom, Def, Essa, Literal, Test, Var};
 pub(super) use crate::facts::domain::number;
 use crate::facts::domain::{Arithmetic, BinaryOp, Order, Sign};
 use crate::facts::{Form, Kind, Term, Terms};
+use crate::slots::Slots;
+use crate::values::definition;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, InstructionData, Value};
@@ -11,11 +13,25 @@ use cranelift_codegen::ir::{Function, InstructionData, Value};
 /// How many levels of operands are spelled out for a value that the mid-end has made.
 const MAX_DEPTH: u8 = 4;
 
+/// Which values the embedder knows, and by what name.
+#[derive(Clone, Copy)]
+pub(crate) struct Naming<'a> {
+    /// Values with lower numbers were in the input.
+    pub input_values: usize,
+    pub slots: &'a Slots,
+}
+
+impl Naming<'_> {
+    fn of(self, value: Value) -> Option<Value> {
+        let value = self.slots.first_load_of(value).unwrap_or(value);
+        (value.index() < self.input_values).then_some(value)
+    }
+}
+
 pub(crate) struct Wording<'a> {
     pub func: &'a Function,
     pub essa: &'a Essa,
-    /// Values with lower numbers were in the input.
-    pub input_values: usize,
+    pub naming: Naming<'a>,
 }
 
 impl Wording<'_> {
@@ -33,7 +49,7 @@ impl Wording<'_> {
         };
         match (data.def, value) {
             (Def::Const(pattern), _) => number(data.width.to_signed(pattern).into()),
-            (_, Some(value)) if value.index() < self.input_values => value.to_string(),
+            (_, Some(value)) if let Some(name) = self.naming.of(value) => name.to_string(),
             (Def::Binary(BinaryOp::Wrapping(op), a, b), _) => {
                 format!("({} {} {})", operand(a), symbol(op), operand(b))
             }
@@ -58,15 +74,11 @@ impl Wording<'_> {
 
     fn value_to_depth(&self, value: Value, depth: u8) -> String {
         let dfg = &self.func.dfg;
-        match dfg
-            .value_def(value)
-            .inst()
-            .map(|inst| (inst, dfg.insts[inst]))
-        {
+        match definition(self.func, value) {
             Some((_, InstructionData::UnaryImm { imm, .. })) => imm
                 .sign_extend_from_width(dfg.value_type(value).bits())
                 .to_string(),
-            Some((inst, data)) if value.index() >= self.input_values => {
+            Some((inst, data)) if self.naming.of(value).is_none() => {
                 let operand = |&arg: &Value| {
                     depth
                         .checked_sub(1)
@@ -82,7 +94,7 @@ impl Wording<'_> {
                         .join(", ")
                 )
             }
-            _ => value.to_string(),
+            _ => self.naming.of(value).unwrap_or(value).to_string(),
         }
     }
 

@@ -1,113 +1,50 @@
 //! Removes what no effect depends on: instructions, parameters, cycles of them, and overflow flags.
 
 use super::params;
-use crate::edges::{Arguments, Incoming, is_in_layout};
+use crate::edit::Aliases;
 use crate::essa::with_flag;
-use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{
-    Block, ExceptionTableItem, Function, Inst, InstructionData, Value, ValueDef,
-};
+use crate::listing::{Listing, Slice};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Value};
 
 #[derive(Default)]
 pub(super) struct Liveness {
-    live: EntitySet<Value>,
-    pending: Vec<Value>,
-    /// The instructions that have no effect.
-    pure: Vec<Inst>,
+    live: Slice,
 }
 
 impl Liveness {
-    pub fn remove_dead(
-        &mut self,
-        func: &mut Function,
-        blocks: &[Block],
-        incoming: &Incoming,
-        arguments: &Arguments,
-    ) {
-        self.live.clear();
-        for &block in blocks {
-            self.mark_roots(func, block, arguments);
-        }
-        // A debugger may show a value that has a label.
-        let labelled = func
-            .dfg
-            .values_labels
-            .iter()
-            .flat_map(|labels| labels.keys().copied());
-        self.pending
-            .extend(labelled.filter(|&value| is_present(func, value)));
-        while let Some(value) = self.pending.pop() {
-            if self.live.insert(value) {
-                match func.dfg.value_def(value) {
-                    _ if !func.dfg.value_is_real(value) => {
-                        self.pending.push(func.dfg.resolve_aliases(value))
-                    }
-                    ValueDef::Result(inst, _) => self.pending.extend(func.dfg.inst_args(inst)),
-                    _ => self.pending.extend(arguments.of(value).flatten()),
-                }
+    pub fn remove_dead(&mut self, func: &mut Function, listing: &Listing, aliases: &Aliases) {
+        self.mark(func, listing, aliases);
+        let is_live = |value| self.live.contains(value);
+        for line in listing.lines().iter().filter(|line| !line.has_effect) {
+            if !line.has_more_results && line.result.expand().is_some_and(is_live) {
+                continue;
             }
-        }
-        for inst in self.pure.drain(..) {
-            match *func.dfg.inst_results(inst) {
-                ref results if !results.iter().any(|&result| self.live.contains(result)) => {
-                    func.layout.remove_inst(inst)
+            match *func.dfg.inst_results(line.inst) {
+                ref results if !results.iter().copied().any(is_live) => {
+                    func.layout.remove_inst(line.inst)
                 }
-                [result, flag] if !self.live.contains(flag) => drop_flag(func, inst, result),
+                [result, flag] if !is_live(flag) => drop_flag(func, line.inst, result),
                 _ => {}
             }
         }
-        for &block in blocks {
-            params::retain(func, incoming, block, |param| self.live.contains(param));
-        }
+        params::retain(func, listing, is_live);
     }
 
-    fn mark_roots(&mut self, func: &Function, block: Block, arguments: &Arguments) {
-        // The signature fixes the entry's parameters, and a `try_call` those that take its outcome.
-        let is_fixed = |&param: &Value| {
-            arguments.of(param).len() == 0 || arguments.of(param).any(|arg| arg.is_none())
-        };
-        self.pending.extend(
-            func.dfg
-                .block_params(block)
-                .iter()
-                .copied()
-                .filter(is_fixed),
-        );
-        for inst in func.layout.block_insts(block) {
-            if !has_effect(func, inst) {
-                self.pure.push(inst);
-                continue;
-            }
-            self.pending.extend(func.dfg.inst_args(inst));
-            for item in func.dfg.insts[inst]
-                .exception_table()
-                .into_iter()
-                .flat_map(|table| func.dfg.exception_tables[table].items())
-            {
-                if let ExceptionTableItem::Context(context) = item {
-                    self.pending.push(context);
-                }
+    fn mark(&mut self, func: &Function, listing: &Listing, aliases: &Aliases) {
+        self.live.reset(func);
+        for line in listing.lines().iter().filter(|line| line.has_effect) {
+            self.live.extend(listing.operands(line));
+        }
+        for param in listing.params().iter().filter(|param| param.is_fixed) {
+            self.live.extend(&[param.value]);
+        }
+        // A debugger may show a value that has a label.
+        for &value in func.dfg.values_labels.iter().flat_map(|all| all.keys()) {
+            if listing.inputs(value).is_some() && func.dfg.value_is_real(value) {
+                self.live.extend(&[value]);
             }
         }
-    }
-}
-
-fn is_present(func: &Function, value: Value) -> bool {
-    func.dfg.value_is_real(value) && func.dfg.value_is_attached(value) && is_in_layout(func, value)
-}
-
-pub(crate) fn has_effect(func: &Function, inst: Inst) -> bool {
-    let opcode = func.dfg.insts[inst].opcode();
-    match func.dfg.insts[inst] {
-        InstructionData::Load { flags, .. } => !func.dfg.mem_flags[flags].notrap(),
-        _ => {
-            opcode.is_terminator()
-                || opcode.is_call()
-                || opcode.can_trap()
-                || opcode.can_load()
-                || opcode.can_store()
-                || opcode.other_side_effects()
-        }
+        self.live.close(func, listing, aliases);
     }
 }
 

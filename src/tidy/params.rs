@@ -1,7 +1,8 @@
 //! Removes block parameters.
 
-use crate::edges::{Arguments, Incoming};
+use crate::edges::Incoming;
 use crate::edit::Aliases;
+use crate::listing::Listing;
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::{Block, Function, Value};
 use smallvec::SmallVec;
@@ -10,20 +11,15 @@ use smallvec::SmallVec;
 const MAX_ROUNDS: usize = 8;
 
 /// Keeps the parameters that pass the test, and their arguments. The others are left undefined.
-pub(super) fn retain(
-    func: &mut Function,
-    incoming: &Incoming,
-    block: Block,
-    keep: impl Fn(Value) -> bool,
-) {
-    if func
-        .dfg
-        .block_params(block)
-        .iter()
-        .all(|&param| keep(param))
-    {
-        return;
+pub(super) fn retain(func: &mut Function, listing: &Listing, keep: impl Fn(Value) -> bool) {
+    for params in listing.params().chunk_by(|a, b| a.block == b.block) {
+        if !params.iter().all(|param| keep(param.value)) {
+            retain_in(func, &listing.incoming, params[0].block, &keep);
+        }
     }
+}
+
+fn retain_in(func: &mut Function, incoming: &Incoming, block: Block, keep: impl Fn(Value) -> bool) {
     let params = SmallVec::<[Value; 16]>::from_slice(func.dfg.block_params(block));
     for edge in incoming.of(block) {
         let kept: SmallVec<[_; 16]> = edge
@@ -53,26 +49,15 @@ pub(super) struct Copies {
 }
 
 impl Copies {
-    pub fn remove(
-        &mut self,
-        func: &mut Function,
-        postorder: &[Block],
-        incoming: &Incoming,
-        arguments: &Arguments,
-        aliases: &mut Aliases,
-    ) {
+    pub fn remove(&mut self, func: &mut Function, listing: &mut Listing, aliases: &mut Aliases) {
         self.copied.clear();
         let mut candidates = std::mem::take(&mut self.candidates);
         candidates.clear();
-        candidates.extend(
-            postorder
-                .iter()
-                .rev()
-                .flat_map(|&block| func.dfg.block_params(block)),
-        );
+        let params = listing.params().iter().filter(|param| !param.is_fixed);
+        candidates.extend(params.map(|param| param.value));
         for _ in 0..MAX_ROUNDS {
             let before = candidates.len();
-            candidates.retain(|&param| self.find_copied(param, arguments).is_none());
+            candidates.retain(|&param| self.find_copied(param, listing).is_none());
             if candidates.len() == before {
                 break;
             }
@@ -82,19 +67,19 @@ impl Copies {
         if self.found.is_empty() {
             return;
         }
-        for &block in postorder {
-            retain(func, incoming, block, |param| self.copied[param].is_none());
-        }
+        let is_kept = |param| self.copied[param].is_none();
+        retain(func, listing, is_kept);
+        listing.retain_params(is_kept);
         while let Some(param) = self.found.pop() {
             let original = self.original(param);
             aliases.make(func, param, original);
         }
     }
 
-    fn find_copied(&mut self, param: Value, arguments: &Arguments) -> Option<Value> {
+    fn find_copied(&mut self, param: Value, listing: &Listing) -> Option<Value> {
         let mut only = None;
-        for arg in arguments.of(param) {
-            let arg = self.original(arg?);
+        for &arg in listing.inputs(param)? {
+            let arg = self.original(arg);
             if arg != param && only.replace(arg).is_some_and(|other| other != arg) {
                 return None;
             }

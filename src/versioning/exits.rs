@@ -6,9 +6,9 @@
 
 use super::copy::copy_labels;
 use super::loops::Body;
-use super::opening::home;
-use crate::edges::Incoming;
 use crate::essa::{Flow, Scope};
+use crate::listing::Listing;
+use crate::values::home;
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Value};
@@ -16,11 +16,11 @@ use rustc_hash::FxHashMap;
 
 pub(super) fn pass_values_out<'a>(
     ctx: &mut Context,
-    incoming: &Incoming,
+    listing: &Listing,
     bodies: impl Iterator<Item = &'a Body>,
 ) {
     let mut exits = Exits::default();
-    exits.flow.compute(&ctx.func, &ctx.domtree, incoming);
+    exits.flow.compute(&ctx.func, &ctx.domtree, listing);
     for (index, body) in bodies.enumerate() {
         body.blocks
             .iter()
@@ -52,7 +52,7 @@ pub(super) fn pass_values_out<'a>(
     // In the order in which the parameters were added. An argument may call for another.
     let mut done = 0;
     while let Some(&(landing, value)) = exits.added.get(done) {
-        for edge in incoming.of(landing) {
+        for edge in listing.incoming.of(landing) {
             let arg = exits.seen_from(func, value, edge.from);
             edge.push_arg(func, arg);
         }

@@ -11,6 +11,8 @@ use rustc_hash::FxHashSet;
 
 /// The instructions of the largest loop that is copied.
 const MAX_SIZE: usize = 400;
+/// Each may become a parameter of a block after the loop.
+const MAX_VALUES: usize = 1000;
 /// Each way out is passed every value that is used after the loop.
 const MAX_WAYS_OUT: usize = 128;
 
@@ -126,10 +128,20 @@ fn is_worth_a_look(func: &Function, body: &Body) -> bool {
     );
     let has_check = |&block: &Block| {
         let mut insts = func.layout.block_insts(block);
-        insts.any(|inst| kind(func, block, inst).is_some_and(|kind| kind.traps()))
+        insts.any(|inst| {
+            kind(func, block, func.dfg.insts[inst].opcode()).is_some_and(|kind| kind.traps())
+        })
     };
+    let params = body
+        .blocks
+        .iter()
+        .map(|&block| func.dfg.num_block_params(block));
+    let results = body
+        .insts(func)
+        .map(|inst| func.dfg.inst_results(inst).len());
     can_split
         && body.size <= MAX_SIZE
+        && params.chain(results).sum::<usize>() <= MAX_VALUES
         && !func.layout.is_cold(body.header)
         && body.blocks.iter().any(has_check)
 }

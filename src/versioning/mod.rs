@@ -24,11 +24,11 @@ mod test;
 
 use crate::Config;
 use crate::checks::Checks;
-use crate::edges::Incoming;
-use crate::essa::LoadOptions;
+use crate::essa::ReadOptions;
 use crate::facts::Facts;
 use crate::hints::Markers;
-use crate::report::{Evidence, Outcome, Report, Versioned, Wording};
+use crate::listing::Listing;
+use crate::report::{Evidence, Naming, Outcome, Report, Versioned, Wording};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Block, Function, Inst, SourceLoc};
 use loops::Loops;
@@ -41,8 +41,6 @@ pub(crate) struct Origin {
     pub markers: Markers,
     /// Later instructions are an audit's, and do not count towards a size.
     pub insts: usize,
-    /// Later values are the mid-end's, and have no name that the user knows.
-    pub values: usize,
 }
 
 /// What [`Versioning::apply`] has made.
@@ -68,7 +66,7 @@ impl Copies {
 #[derive(Default)]
 pub(crate) struct Versioning {
     loops: Loops,
-    incoming: Incoming,
+    listing: Listing,
     /// Of the function as it was planned for. Plans speak of their terms.
     facts: Facts,
     checks: Checks,
@@ -86,27 +84,27 @@ impl Versioning {
     pub fn plan(
         &mut self,
         ctx: &Context,
-        options: LoadOptions<'_>,
+        options: ReadOptions<'_>,
         config: &Config,
         origin: Origin,
     ) {
         self.plans.clear();
-        self.incoming.compute(&ctx.func);
-        let loops = self.loops.candidates(ctx, &self.incoming, origin);
+        self.listing.compute(&ctx.func);
+        let loops = self.loops.candidates(ctx, &self.listing.incoming, origin);
         if loops.is_empty() {
             return;
         }
         let facts = &mut self.facts;
         facts
             .essa
-            .compute(&ctx.func, &ctx.domtree, &self.incoming, options);
+            .compute(&ctx.func, &ctx.domtree, &self.listing, options);
         facts.start(&config.clone().audit(false).remarks(false));
         facts.focus_on(loops.iter().map(|each| each.header).collect());
         self.checks
-            .find(&ctx.func, &facts.essa.flow, origin.markers);
+            .find(&ctx.func, &self.listing, &facts.essa.flow, origin.markers);
         let planner = plan::Planner {
             func: &ctx.func,
-            incoming: &self.incoming,
+            incoming: &self.listing.incoming,
             checks: &self.checks,
             config,
             origin,
@@ -129,12 +127,8 @@ impl Versioning {
             .map(|plan| emit::insert_test(&mut ctx.func, &self.facts, plan))
             .collect();
         ctx.flowgraph();
-        self.incoming.compute(&ctx.func);
-        exits::pass_values_out(
-            ctx,
-            &self.incoming,
-            self.plans.iter().map(|plan| &plan.body),
-        );
+        self.listing.compute(&ctx.func);
+        exits::pass_values_out(ctx, &self.listing, self.plans.iter().map(|plan| &plan.body));
         let mut copies = Copies::default();
         for (plan, entry) in self.plans.iter().zip(entries) {
             let (header, insts) = copy::copy_loop(&mut ctx.func, &plan.body, entry);
@@ -169,7 +163,7 @@ impl Versioning {
     }
 
     /// Tells of the plans in the report of the first round, whose output `func` is.
-    pub fn report(&self, func: &Function, origin: Origin, report: &mut Report) {
+    pub fn report(&self, func: &Function, naming: Naming<'_>, report: &mut Report) {
         let mut plans = FxHashMap::default();
         for plan in &self.plans {
             report.versioned += Versioned {
@@ -182,7 +176,7 @@ impl Versioning {
         let wording = Wording {
             func,
             essa: &self.facts.essa,
-            input_values: origin.values,
+            naming,
         };
         for remark in &mut report.remarks {
             let Some(plan) = plans.get(&remark.inst) else {

@@ -6,7 +6,9 @@
 
 use super::loops::Body;
 use crate::edges::{Edge, Incoming, outgoing};
-use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value, ValueDef};
+use crate::listing::has_effect;
+use crate::values::home;
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value};
 
 #[derive(Clone, Copy)]
 pub(super) enum Step {
@@ -47,33 +49,16 @@ pub(super) fn steps(func: &Function, incoming: &Incoming, body: &Body) -> Vec<St
 }
 
 fn can_repeat(func: &Function, body: &Body, inst: Inst) -> bool {
-    let opcode = func.dfg.insts[inst].opcode();
     match func.dfg.insts[inst] {
         InstructionData::Load { flags, arg, .. } => {
             // A `can_move` load is held in place only by its address, so that must stay the same.
             let flags = func.dfg.mem_flags[flags];
             flags.notrap() && !(flags.can_move() && is_defined_in(func, body, arg))
         }
-        _ => {
-            !(opcode.is_terminator()
-                || opcode.is_call()
-                || opcode.can_trap()
-                || opcode.can_load()
-                || opcode.can_store()
-                || opcode.other_side_effects())
-        }
+        ref data => !has_effect(func, data),
     }
 }
 
 fn is_defined_in(func: &Function, body: &Body, value: Value) -> bool {
     home(func, value).is_some_and(|block| body.contains(block))
-}
-
-/// The block that defines the value.
-pub(super) fn home(func: &Function, value: Value) -> Option<Block> {
-    match func.dfg.value_def(value) {
-        ValueDef::Result(inst, _) => func.layout.inst_block(inst),
-        ValueDef::Param(block, _) => Some(block),
-        ValueDef::Union(..) => None,
-    }
 }

@@ -179,7 +179,12 @@ impl Region for View<'_> {
             .filter(|&block| self.body.contains(block))
         {
             Some(_) if origin.markers.contains(func, inst) => Role::Other,
-            Some(block) if kind(func, block, inst).is_some_and(|kind| kind.traps()) => Role::Check,
+            Some(block)
+                if kind(func, block, func.dfg.insts[inst].opcode())
+                    .is_some_and(|kind| kind.traps()) =>
+            {
+                Role::Check
+            }
             Some(block) if self.body.is_left_from(func, block) => Role::Exit,
             _ => Role::Other,
         }

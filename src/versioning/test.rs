@@ -76,6 +76,7 @@ impl Sides {
     }
 }
 
+/// What is tested at run time, before a loop, to pick its copy.
 #[derive(Clone, Default)]
 pub(super) struct Test {
     /// Each of these terms lies between 0 and its cap. That is tested first.

@@ -10,6 +10,7 @@ use super::web::{Need, NodeId, Place, Web};
 use crate::essa::{Atom, Point, Site, Var, with_flag};
 use crate::facts::domain::{Arithmetic, BinaryOp, Interval, Range, Sign, Width};
 use crate::facts::{Effort, Facts, Trust};
+use crate::transform::Transform;
 use cranelift_codegen::ir::{Function, Inst, Opcode, Value};
 
 /// An instruction that an earlier pass made has the point of one at most so far after it.
@@ -23,7 +24,16 @@ pub(super) struct Inquiry<'a> {
     pub trust: Trust,
 }
 
-impl Inquiry<'_> {
+impl<'a> Inquiry<'a> {
+    /// For the questions on which the fill of `value` rests.
+    pub fn on(t: &'a mut Transform<'_>, value: Value) -> Self {
+        Self {
+            trust: t.trust_for(value),
+            func: t.func,
+            facts: t.facts,
+        }
+    }
+
     /// Whether both extensions of the operand of this one give the same.
     pub fn is_nonnegative(&mut self, extension: Inst) -> bool {
         let value = self.func.dfg.inst_args(extension)[0];
@@ -118,7 +128,7 @@ impl Inquiry<'_> {
         let is_same =
             known == op && ((x, y) == (a, b) || op != Arithmetic::Sub && (y, x) == (a, b));
         let effort = match web.nodes[node].runs > Runs::ONCE {
-            true => Effort::Full,
+            true => Effort::Widening,
             false => Effort::Glance,
         };
         Some(is_same && self.facts.atom_by_relations(atom, site, effort).is_ok())

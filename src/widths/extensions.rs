@@ -6,9 +6,10 @@ use super::prices::{Price, Tariff};
 use super::values::opcode_of;
 use crate::essa::{Flow, with_flag};
 use crate::facts::domain::Width;
+use crate::listing::Listing;
 use crate::report::{Count, ExtensionOutcome};
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::{Function, Inst, Value, ValueDef};
+use cranelift_codegen::ir::{Function, Inst, Opcode, Value, ValueDef};
 
 pub(super) struct Extension {
     pub inst: Inst,
@@ -81,14 +82,12 @@ pub(super) fn charge(func: &Function, tariff: &Tariff, inst: Inst, fill: Fill) -
 }
 
 impl Extensions {
-    pub fn find(&mut self, func: &Function, tariff: &Tariff) {
+    pub fn find(&mut self, func: &Function, listing: &Listing, tariff: &Tariff) {
         self.all.clear();
         self.sinks.clear();
         self.next_inst = func.dfg.num_insts();
-        for block in func.layout.blocks() {
-            for inst in func.layout.block_insts(block) {
-                self.note(func, inst);
-            }
+        for line in listing.lines() {
+            self.note(func, line.inst, line.opcode);
         }
         (self.found, self.found_paid) = self.tally(func, tariff);
     }
@@ -97,13 +96,12 @@ impl Extensions {
     pub fn find_new(&mut self, func: &Function) {
         let start = std::mem::replace(&mut self.next_inst, func.dfg.num_insts());
         for inst in (start..self.next_inst).map(Inst::new) {
-            self.note(func, inst);
+            self.note(func, inst, func.dfg.insts[inst].opcode());
         }
     }
 
     #[inline(always)]
-    fn note(&mut self, func: &Function, inst: Inst) {
-        let opcode = func.dfg.insts[inst].opcode();
+    fn note(&mut self, func: &Function, inst: Inst, opcode: Opcode) {
         if let Some(fill) = Fill::of(opcode) {
             let result = func.dfg.first_result(inst);
             if Width::of(func.dfg.value_type(result)).is_some() {

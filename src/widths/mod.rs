@@ -36,6 +36,7 @@ use crate::edges::Incoming;
 use crate::edit::Editor;
 use crate::essa::Flow;
 use crate::facts::Facts;
+use crate::listing::Listing;
 use crate::report::{ExtensionOutcome, Report};
 use crate::transform::Transform;
 use conditions::Inquiry;
@@ -71,26 +72,18 @@ pub(crate) struct Widths {
     shop: Workshop,
 }
 
-/// The control flow of the function as the facts read it.
-#[derive(Clone, Copy)]
-pub(crate) struct Graphs<'a> {
-    pub cfg: &'a ControlFlowGraph,
-    pub domtree: &'a DominatorTree,
-    pub incoming: &'a Incoming,
-}
-
 impl Widths {
     /// Takes note of the extensions that the mid-end has left.
-    pub fn find(&mut self, func: &Function, isa: &dyn TargetIsa) {
+    pub fn find(&mut self, func: &Function, listing: &Listing, isa: &dyn TargetIsa) {
         self.tariff = Tariff::of(isa);
-        self.extensions.find(func, self.tariff);
+        self.extensions.find(func, listing, self.tariff);
         self.narrowing.clear();
         self.web.clear();
         self.plan.clear();
     }
 
     /// Asks the facts and decides, but changes nothing: an audit and the remarks come first.
-    pub fn plan(&mut self, t: &mut Transform<'_>, graphs: Graphs<'_>) {
+    pub fn plan(&mut self, t: &mut Transform<'_>, cfg: &ControlFlowGraph, domtree: &DominatorTree) {
         if !self.find_candidates(t.func, &t.facts.essa.flow) {
             return;
         }
@@ -98,16 +91,13 @@ impl Widths {
             self.extensions.all[index].outcome = ExtensionOutcome::Unprofitable;
         }
         self.uses.forget();
-        self.frequencies.compute(t.func, graphs.cfg, graphs.domtree);
+        self.frequencies.compute(t.func, cfg, domtree);
         // Earlier passes may have brought other values to addresses.
-        t.hardening.forget();
+        t.hardening.refresh(t.func);
         self.plan_narrowing(t);
-        self.survey(t, graphs.incoming);
+        self.survey(t);
         self.solve(t);
-        if self
-            .surveyor(t.func, t.facts, graphs.incoming)
-            .add_followers()
-        {
+        if self.surveyor(t.func, t.facts, t.listing).add_followers() {
             self.solve(t);
         }
         let planner = Planner {
@@ -180,10 +170,11 @@ impl Widths {
     }
 
     /// The extension that runs most chooses the fill of a value that has both kinds.
-    fn survey(&mut self, t: &mut Transform<'_>, incoming: &Incoming) {
-        let (func, all) = (&*t.func, &self.extensions.all);
+    fn survey(&mut self, t: &mut Transform<'_>) {
+        let all = &self.extensions.all;
         // There are only a few distinct keys, so this is linear.
-        (self.candidates).sort_by_key(|&index| Reverse(self.frequencies.of(func, all[index].inst)));
+        (self.candidates)
+            .sort_by_key(|&index| Reverse(self.frequencies.of(t.func, all[index].inst)));
         self.survey.clear();
         for next in 0..self.candidates.len() {
             let index = self.candidates[next];
@@ -192,27 +183,26 @@ impl Widths {
             } = self.extensions.all[index];
             let earlier = self
                 .survey
-                .fill_of(func, &self.web, func.dfg.inst_args(inst)[0]);
+                .fill_of(t.func, &self.web, t.func.dfg.inst_args(inst)[0]);
             let shared = earlier.filter(|&earlier| {
-                earlier != fill && earlier != Fill::Anything && {
-                    let (trust, facts) = (t.hardening.trust_for(func, result), &mut *t.facts);
-                    Inquiry { func, facts, trust }.is_nonnegative(inst)
-                }
+                earlier != fill
+                    && earlier != Fill::Anything
+                    && Inquiry::on(t, result).is_nonnegative(inst)
             });
-            (self.surveyor(func, t.facts, incoming)).add_extension(
+            (self.surveyor(t.func, t.facts, t.listing)).add_extension(
                 index,
                 inst,
                 shared.unwrap_or(fill),
             );
         }
-        self.surveyor(func, t.facts, incoming).finish();
+        self.surveyor(t.func, t.facts, t.listing).finish();
     }
 
     fn surveyor<'a>(
         &'a mut self,
         func: &'a Function,
         facts: &'a Facts,
-        incoming: &'a Incoming,
+        listing: &'a Listing,
     ) -> Surveyor<'a> {
         Surveyor {
             state: &mut self.survey,
@@ -220,7 +210,7 @@ impl Widths {
             uses: &mut self.uses,
             func,
             flow: &facts.essa.flow,
-            incoming,
+            listing,
             frequencies: &self.frequencies,
             narrowing: &self.narrowing,
             tariff: self.tariff,
@@ -228,11 +218,8 @@ impl Widths {
     }
 
     fn solve(&mut self, t: &mut Transform<'_>) {
-        let func = &*t.func;
         (self.solver).solve(&mut self.web, self.tariff, |web, node, inst, row| {
-            let trust = t.hardening.trust_for(func, web.nodes[node].value);
-            let facts = &mut *t.facts;
-            Inquiry { func, facts, trust }.allows(web, node, inst, row)
+            Inquiry::on(t, web.nodes[node].value).allows(web, node, inst, row)
         });
     }
 

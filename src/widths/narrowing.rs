@@ -9,10 +9,11 @@ use super::prices::{Frequencies, Price, Tariff};
 use super::rebuilder::reduce;
 use super::uses::{Role, Use, Uses};
 use super::values::{
-    constant, definition, immediate, is_repeated_if_reduced, opcode_of, store_from, stored_bits,
+    constant, immediate, is_repeated_if_reduced, opcode_of, store_from, stored_bits,
 };
-use crate::edit::{Editor, before};
+use crate::edit::{Editor, before, shorten};
 use crate::facts::domain::Width;
+use crate::values::definition;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
@@ -208,7 +209,7 @@ impl Narrowing {
 
     /// The low bits of an operand, ready before its instruction.
     fn low_operand(&self, func: &mut Function, inst: Inst, index: usize, narrow: Type) -> Value {
-        let value = func.dfg.resolve_aliases(func.dfg.inst_args(inst)[index]);
+        let value = shorten(func, func.dfg.inst_args(inst)[index]);
         let source = definition(func, value)
             .filter(|(_, data)| Fill::of(data.opcode()).is_some())
             .map(|(extension, _)| func.dfg.inst_args(extension)[0]);

@@ -10,7 +10,7 @@ use super::values::{constant, immediate, store_from, stored_bits};
 use super::web::{Need, NeedId, Node, NodeId, Place, Way, Web};
 use crate::AuditFailure;
 use crate::edges::{Edge, Incoming, outgoing};
-use crate::edit::{Editor, before};
+use crate::edit::{Editor, before, shorten};
 use crate::essa::with_flag;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap, packed_option::PackedOption};
@@ -253,7 +253,8 @@ fn after(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
 }
 
 fn extend(cursor: &mut FuncCursor<'_>, value: Value, fill: Fill, wide: Type) -> Value {
-    if let Some(number) = constant(cursor.func, value, fill) {
+    let real = shorten(cursor.func, value);
+    if let Some(number) = constant(cursor.func, real, fill) {
         return cursor.ins().iconst(wide, immediate(number, wide));
     }
     let (inst, dfg) = cursor.ins().Unary(fill.extension(), wide, value);
@@ -263,7 +264,7 @@ fn extend(cursor: &mut FuncCursor<'_>, value: Value, fill: Fill, wide: Type) -> 
 /// Users of a parameter or of a call's result then take the low bits of the extension, so that one
 /// register serves for both. Those of other instructions may be merged with them, and are left.
 fn extend_at_definition(func: &mut Function, value: Value, fill: Fill, wide: Type) -> Value {
-    let value = func.dfg.resolve_aliases(value);
+    let value = shorten(func, value);
     let narrow = func.dfg.value_type(value);
     let (source, mut cursor) = match func.dfg.value_def(value) {
         ValueDef::Result(inst, _) if func.dfg.insts[inst].opcode().is_call() => {

@@ -5,10 +5,11 @@ use super::conditions::Inquiry;
 use super::extensions::Extension;
 use super::fills::{Condition, Fill, Row};
 use super::planner::Decision;
-use super::values::{definition, opcode_of};
+use super::values::opcode_of;
 use super::web::{NodeId, Obstacle, Place, Way};
 use crate::facts::{Facts, Trust};
-use crate::report::{Evidence, ExtensionOutcome, ExtensionRemark, Wording};
+use crate::report::{Evidence, ExtensionOutcome, ExtensionRemark, Naming, Wording};
+use crate::values::definition;
 use cranelift_codegen::ir::{Function, Inst, Opcode};
 use rustc_hash::FxHashMap;
 
@@ -19,7 +20,7 @@ struct Writer<'a> {
     widths: &'a Widths,
     func: &'a Function,
     facts: &'a mut Facts,
-    input_values: usize,
+    naming: Naming<'a>,
     /// Whether each operation that was refused could have been widened without hardening.
     hardened: FxHashMap<Inst, bool>,
 }
@@ -30,13 +31,13 @@ impl Widths {
         &self,
         func: &Function,
         facts: &mut Facts,
-        input_values: usize,
+        naming: Naming<'_>,
     ) -> Vec<ExtensionRemark> {
         let mut writer = Writer {
             widths: self,
             func,
             facts,
-            input_values,
+            naming,
             hardened: FxHashMap::default(),
         };
         let found = &self.extensions.all[..self.extensions.found];
@@ -120,7 +121,7 @@ impl Writer<'_> {
         let wording = Wording {
             func,
             essa: &self.facts.essa,
-            input_values: self.input_values,
+            naming: self.naming,
         };
         let evidence = Evidence {
             text: format!("{} stays narrow: {reason}", wording.value(value)),

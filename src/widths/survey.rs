@@ -7,8 +7,8 @@ use super::prices::{Frequencies, Price, Tariff};
 use super::uses::{Role, Use, Uses};
 use super::values::{constant, extending_load, is_repeated_if_reduced, opcode_of, stored_bits};
 use super::web::{Need, NeedId, Node, NodeId, Obstacle, Place, Way, Web};
-use crate::edges::{Arguments, Incoming};
 use crate::essa::{Flow, with_flag};
+use crate::listing::Listing;
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
@@ -20,8 +20,6 @@ pub(super) struct Survey {
     /// A value has one type, so only its first node may be made wide. A second has the other fill.
     of_value: SecondaryMap<Value, [PackedOption<NodeId>; 2]>,
     consumers: SecondaryMap<Inst, PackedOption<NodeId>>,
-    arguments: Arguments,
-    has_arguments: bool,
     /// Nodes whose inputs are still to be found.
     pending: Vec<NodeId>,
     /// Needs for `Anything`. They wait, and then take whatever fill the value has been given.
@@ -34,7 +32,6 @@ impl Survey {
     pub fn clear(&mut self) {
         self.of_value.clear();
         self.consumers.clear();
-        self.has_arguments = false;
     }
 
     /// The fill that an earlier extension has asked of the value.
@@ -50,7 +47,7 @@ pub(super) struct Surveyor<'a> {
     pub uses: &'a mut Uses,
     pub func: &'a Function,
     pub flow: &'a Flow,
-    pub incoming: &'a Incoming,
+    pub listing: &'a Listing,
     pub frequencies: &'a Frequencies,
     pub narrowing: &'a Narrowing,
     pub tariff: &'static Tariff,
@@ -192,7 +189,12 @@ impl Surveyor<'_> {
 
     fn is_fixed(&self, block: Block) -> bool {
         let dfg = &self.func.dfg;
-        let mut branches = self.incoming.of(block).iter().map(|edge| edge.branch);
+        let mut branches = self
+            .listing
+            .incoming
+            .of(block)
+            .iter()
+            .map(|edge| edge.branch);
         self.func.layout.entry_block() == Some(block)
             || !dfg.exception_tables.is_empty()
                 && branches.any(|branch| dfg.insts[branch].opcode().is_call())
@@ -236,15 +238,13 @@ impl Surveyor<'_> {
     }
 
     fn arguments(&mut self, node: NodeId, block: Block, param: Value, fill: Fill) {
-        if !std::mem::replace(&mut self.state.has_arguments, true) {
-            self.state.arguments.compute(self.func, self.incoming);
-        }
-        let arguments = std::mem::take(&mut self.state.arguments);
-        for (&edge, arg) in self.incoming.of(block).iter().zip(arguments.of(param)) {
-            let arg = arg.expect("only a `try_call` passes what is no value");
+        let args = self
+            .listing
+            .inputs(param)
+            .expect("no pass adds a parameter");
+        for (&edge, &arg) in self.listing.incoming.of(block).iter().zip(args) {
             self.add_input(node, Place::Argument(edge), arg, fill);
         }
-        self.state.arguments = arguments;
     }
 
     fn operands(&mut self, id: NodeId, inst: Inst, takes: &[Option<Fill>]) {

@@ -2,7 +2,7 @@
 
 use crate::edges::outgoing;
 use crate::essa::Flow;
-use crate::tidy::has_effect;
+use crate::listing::has_effect;
 use cranelift_codegen::entity::{PrimaryMap, entity_impl};
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::{Function, Inst, Value};
@@ -43,6 +43,7 @@ impl Uses {
             return;
         }
         self.first.clear();
+        self.first.resize(func.dfg.num_values());
         self.all.clear();
         // Users come first in this order, so what earlier passes left dead is seen to be.
         for &block in flow.order().iter().rev() {
@@ -55,7 +56,9 @@ impl Uses {
             }
             for inst in func.layout.block_insts(block).rev() {
                 let is_used = |&result| self.first(result).is_some();
-                if func.dfg.inst_results(inst).iter().any(is_used) || has_effect(func, inst) {
+                if func.dfg.inst_results(inst).iter().any(is_used)
+                    || has_effect(func, &func.dfg.insts[inst])
+                {
                     for (index, &value) in func.dfg.inst_args(inst).iter().enumerate() {
                         self.add(func, value, inst, Role::Operand(index));
                     }

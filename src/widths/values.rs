@@ -2,6 +2,7 @@
 
 use super::fills::Fill;
 use crate::facts::domain::{Sign, Width};
+use crate::values::{definition, iconst};
 use cranelift_codegen::ir::{Endianness, Function, Inst, InstructionData, Opcode, Type, Value};
 
 impl Fill {
@@ -31,12 +32,6 @@ impl Fill {
     }
 }
 
-/// The instruction that gives a value, unless it is a block's parameter.
-pub(super) fn definition(func: &Function, value: Value) -> Option<(Inst, InstructionData)> {
-    let inst = func.dfg.value_def(value).inst()?;
-    Some((inst, func.dfg.insts[inst]))
-}
-
 pub(super) fn opcode_of(func: &Function, value: Value) -> Option<Opcode> {
     definition(func, value).map(|(_, data)| data.opcode())
 }
@@ -44,13 +39,10 @@ pub(super) fn opcode_of(func: &Function, value: Value) -> Option<Opcode> {
 /// The number that an `iconst` gives, extended with the fill. A short negative one makes the best
 /// immediate, so `Anything` is taken as `Sign`.
 pub(super) fn constant(func: &Function, value: Value, fill: Fill) -> Option<i64> {
-    let (_, InstructionData::UnaryImm { imm, .. }) = definition(func, value)? else {
-        return None;
-    };
+    let pattern = iconst(func, value)?;
     let width = Width::of(func.dfg.value_type(value))?;
-    let pattern = imm.bits() as u64 & width.mask();
     Some(match fill {
-        Fill::Zeros => pattern as i64,
+        Fill::Zeros => (pattern & width.mask()) as i64,
         Fill::Sign | Fill::Anything => width.to_signed(pattern),
     })
 }

@@ -3,8 +3,9 @@
 #[path = "../../benches/shapes/mod.rs"]
 mod shapes;
 
-use crate::support::{LEVELS, insts};
-use clif_prove::{Config, Optimizer};
+use crate::support::{LEVELS, case, insts};
+use clif_prove::{Config, Hints, Optimizer};
+use cranelift_codegen::ir::{Function, InstructionData, Value, types::I64};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, isa};
 
@@ -13,12 +14,16 @@ const FUEL_PER_INST: u32 = 4;
 const MAX_SIZE: u32 = 2048;
 
 /// Cranelift's verifier is slow on some of the shapes, so it is off.
-fn optimize_all(opt_level: &str) {
+fn unverified_isa(opt_level: &str) -> isa::OwnedTargetIsa {
     let mut flags = settings::builder();
     flags.set("opt_level", opt_level).unwrap();
     flags.set("enable_verifier", "false").unwrap();
     let builder = isa::lookup_by_name("x86_64").unwrap();
-    let isa = builder.finish(settings::Flags::new(flags)).unwrap();
+    builder.finish(settings::Flags::new(flags)).unwrap()
+}
+
+fn optimize_all(opt_level: &str) {
+    let isa = unverified_isa(opt_level);
     let mut optimizer = Optimizer::new(Config::default().fuel_per_inst(FUEL_PER_INST));
     for shape in shapes::SHAPES {
         let mut ctx = Context::for_function(shape.function(MAX_SIZE.min(10 * shape.size)));
@@ -41,4 +46,75 @@ fn large_functions_need_little_stack_and_keep_to_their_fuel() {
     let thread = std::thread::Builder::new().stack_size(shapes::STACK_BYTES);
     let thread = thread.spawn(|| LEVELS.map(optimize_all));
     thread.unwrap().join().unwrap();
+}
+
+/// A slot is loaded after a join with so many parameters, each of which is passed two values.
+fn crowded_join(params: usize) -> Function {
+    let text = "
+    function %f(i64, i64) -> i64 {
+        ss0 = explicit_slot 8
+    block0(v0: i64, v1: i64):
+        v2 = stack_addr.i64 ss0
+        store notrap v0, v2
+        brif v0, block1, block1
+    block1:
+        v3 = load.i64 notrap v2
+        return v3
+    }";
+    let mut func = case(text).func;
+    let blocks = Vec::from_iter(func.layout.blocks());
+    let args = func.dfg.block_params(blocks[0]).to_vec();
+    for _ in 0..params {
+        func.dfg.append_block_param(blocks[1], I64);
+    }
+    let calls = [0, 1].map(|edge| {
+        func.dfg
+            .block_call(blocks[1], &vec![args[edge].into(); params])
+    });
+    let branch = func.layout.last_inst(blocks[0]).unwrap();
+    if let InstructionData::Brif { blocks, .. } = &mut func.dfg.insts[branch] {
+        *blocks = calls;
+    }
+    func
+}
+
+#[test]
+fn no_block_gets_more_parameters_than_cranelift_can_number() {
+    for (params, rewrites) in [(64_000, 1), (65_535, 0)] {
+        let mut ctx = Context::for_function(crowded_join(params));
+        let report =
+            Optimizer::default().optimize(&mut ctx, &*unverified_isa("none"), &Hints::new());
+        assert_eq!(report.unwrap().rewrites(), rewrites, "{params} parameters");
+    }
+}
+
+/// Widths replaces these extensions from the last to the first. On RISC-V no rule gets there before it.
+#[test]
+fn values_that_are_replaced_backwards_make_no_long_chain_of_aliases() {
+    const LINKS: usize = 200;
+    let link = |block: usize| {
+        let [wide, narrow, again] = [0, 1, 2].map(|offset| format!("v{}", 2 * block + offset));
+        format!(
+            "block{block}:\n {narrow} = ireduce.i32 {wide}\n {again} = sextend.i64 {narrow}
+             store v0, {again}\n jump block{}\n",
+            block + 1
+        )
+    };
+    let text = format!(
+        "function %f(i64) {{\nblock0(v0: i64):\n v1 = iconst.i64 100\n v2 = band v0, v1
+         jump block1\n{}block{}:\n return\n}}",
+        String::from_iter((1..=LINKS).rev().map(link)),
+        LINKS + 1
+    );
+    let builder = isa::lookup_by_name("riscv64").unwrap();
+    let isa = builder.finish(settings::Flags::new(settings::builder()));
+    let mut ctx = Context::for_function(case(&text).func);
+    let (_, report) = clif_prove::compile(&mut ctx, &*isa.unwrap()).unwrap();
+    assert!(report.extensions().after < LINKS as u64 / 2, "{report}");
+
+    let dfg = &ctx.func.dfg;
+    let next = |&value: &Value| dfg.value_alias_dest_for_serialization(value);
+    let values = (0..dfg.num_values() as u32).map(Value::from_u32);
+    let lengths = values.map(|value| std::iter::successors(next(&value), next).count());
+    assert_eq!(lengths.max(), Some(1));
 }

@@ -1,12 +1,12 @@
 //! What hangs on instructions, values and blocks must survive a change beside it.
 
-use crate::support::{Case, FILETESTS, LEVELS, case, find, find_all, insts, x64};
+use crate::support::{Case, FILETESTS, LEVELS, case, cases, find, find_all, insts, x64};
 use clif_prove::{Config, Pass};
 use clif_prove_jit::number_instructions;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{
-    DebugTag, Function, InstructionData, MemFlagsData, Opcode, RelSourceLoc, SourceLoc, StackSlot,
-    Value, ValueLabel, ValueLabelAssignments, ValueLabelStart,
+    AliasRegionData, DebugTag, Function, InstructionData, MemFlagsData, Opcode, RelSourceLoc,
+    SourceLoc, StackSlot, UserFuncName, Value, ValueLabel, ValueLabelAssignments, ValueLabelStart,
 };
 
 /// Every annotation, in blocks that are merged once the first branch has gone.
@@ -297,4 +297,31 @@ fn any_other_load_may_still_move() {
     let (func, _) = case.optimize(Config::default().harden(false), &*x64("none"));
     assert_eq!(find_all(&func, Opcode::Select), []);
     assert!(flags_of(&func, Opcode::Load).can_move());
+}
+
+/// With no room for flags without `can_move`, only the function's own shape can hold such a load.
+#[test]
+fn a_load_stays_below_its_test_when_the_table_of_flags_is_full() {
+    let all = cases(include_str!("../filetests/hardening/held_loads.clif"));
+    let name = UserFuncName::testcase("mid_end_alone");
+    let mut held = all.into_iter().find(|it| it.func.name == name).unwrap();
+    let dfg = &mut held.func.dfg;
+    for user_id in 0.. {
+        let description = "".into();
+        let region = dfg.alias_regions.insert(AliasRegionData {
+            user_id,
+            description,
+        });
+        let flags = MemFlagsData::new().with_alias_region(Some(region));
+        if dfg.mem_flags.insert(flags).is_err() {
+            break;
+        }
+    }
+    let isa = x64("speed");
+    let mut ctx = Context::for_function(held.optimize(Config::default(), &*isa).0);
+    ctx.optimize(&*isa, &mut Default::default()).unwrap();
+    let func = &ctx.func;
+    let is_lifted = |&load: &_| func.layout.inst_block(load) == func.layout.entry_block();
+    let loads = find_all(func, Opcode::Load);
+    assert_eq!(loads.into_iter().filter(is_lifted).count(), 1);
 }

@@ -1,6 +1,6 @@
 //! Valid functions that a frontend seldom makes, and the other targets.
 
-use crate::support::{FILETESTS, LEVELS, case, find_all, run, target, x64};
+use crate::support::{FILETESTS, LEVELS, case, find_all, insts, run, target, x64};
 use clif_prove::{Config, Error, Hints, Optimizer, Report};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, Opcode, Value};
@@ -95,6 +95,30 @@ fn a_refused_function_is_unchanged() {
         let error = Optimizer::default().optimize(&mut ctx, &*x64("speed"), &hints);
         assert_eq!(matches!(error.unwrap_err(), Error::Hint(_)), value == 1);
         assert_eq!(ctx.func, func);
+    }
+}
+
+#[test]
+fn a_hint_on_a_detached_value_is_not_used() {
+    let mut case = case(
+        "function %f(i64) -> i64 {
+        block0(v0: i64):
+            v1 = iadd v0, v0
+            return v0
+        }
+        ; hint: value v0 unsigned 1..=9
+        ; hint: value v1 unsigned 1..=9",
+    );
+    let [param, sum] = [0, 1].map(Value::from_u32);
+    let (func, ty) = (&mut case.func, cranelift_codegen::ir::types::I64);
+    func.dfg.replace_result(sum, ty);
+    let new = func.dfg.replace_block_param(param, ty);
+    for inst in Vec::from_iter(insts(func)) {
+        func.dfg.map_inst_values(inst, |_| new);
+    }
+    for isa in LEVELS.map(x64) {
+        let (func, _) = case.optimize(Config::default().audit(true), &*isa);
+        assert_eq!(find_all(&func, Opcode::Trapz), [], "{func}");
     }
 }
 

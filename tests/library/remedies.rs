@@ -64,6 +64,7 @@ fn every_remedy_in_the_filetests_works() {
         "kernels",
         "ranges",
         "relations",
+        "slots",
     ];
     let isas = support::LEVELS.map(support::x64);
     for case in support::files_in(&folders).flatten() {

@@ -6,7 +6,7 @@
 use super::{independently_typed, join};
 use crate::{
     Rule, RuleSet, cost,
-    rule::{Binary, Expr, ExprId, Needs, Number, Truth, Unary},
+    rule::{Binary, Expr, ExprId, Needs, Number, TermId, Truth, Unary},
 };
 use siphasher::sip::SipHasher24;
 
@@ -45,52 +45,29 @@ fn function_name(rule: &Rule, id: ExprId) -> String {
     format!("rule_{}_{}", rule.name, id.0)
 }
 
-fn method(rule: &Rule) -> String {
-    let call = |id| format!("generated::{}(m, &bits)", function_name(rule, id));
-    let typed = independently_typed(rule);
-    let classes = 0..rule.typings[0].0.len();
-    let source = |class| typed.iter().find(|&&id| rule[id].class.0 == class);
-    let bits = join(classes.clone(), ", ", |class| match source(class) {
-        Some(id) => format!("self.bits(v{})", id.0),
-        // Some operation of the pattern, or a suffix, leaves it one width.
-        None => rule.typings[0].0[class].bits().to_string(),
-    });
+fn call(rule: &Rule, id: ExprId) -> String {
+    format!("generated::{}(m, &bits)", function_name(rule, id))
+}
 
-    let typings = join(&rule.typings, " | ", |typing| {
-        format!(
-            "[{}]",
-            join(&typing.0, ", ", |width| width.bits().to_string())
-        )
+/// The matched value from which the width of a class is read.
+fn width_source(rule: &Rule, class: usize) -> Option<TermId> {
+    let mut typed = independently_typed(rule).into_iter();
+    typed.find(|&id| rule[id].class.0 == class)
+}
+
+fn method(rule: &Rule) -> String {
+    let classes = 0..rule.typings[0].0.len();
+    let bits = join(classes.clone(), ", ", |class| {
+        match width_source(rule, class) {
+            Some(id) => format!("self.bits(v{})", id.0),
+            // Some operation of the pattern, or a suffix, leaves it one width.
+            None => rule.typings[0].0[class].bits().to_string(),
+        }
     });
-    let mut tests = vec![format!("matches!(bits, {typings})")];
-    for id in typed
-        .iter()
-        .filter(|&&id| source(rule[id].class.0) != Some(&id))
-    {
-        tests.push(format!("m.bits({}) == bits[{}]", id.0, rule[*id].class.0));
-    }
-    for (id, expr) in rule.matched_numbers() {
-        tests.push(format!(
-            "m.constant({}, bits[{}]) == {}",
-            id.0,
-            rule[id].class.0,
-            call(expr)
-        ));
-    }
-    let free = rule
-        .checks
-        .partition_point(|check| rule.needs([check.expr]) == Needs::Constants);
-    tests.extend(rule.checks[..free].iter().map(|check| call(check.expr)));
-    tests.extend(
-        cost::must_die(rule)
-            .iter()
-            .map(|id| format!("m.has_one_use({})", id.0)),
-    );
-    tests.extend(rule.checks[free..].iter().map(|check| call(check.expr)));
 
     let types = classes.map(|class| format!("t{class}: integer_type(bits[{class}])"));
     let constants = rule.new_constants().into_iter();
-    let constants = constants.map(|(id, expr)| format!("k{}: {}.signed()", id.0, call(expr)));
+    let constants = constants.map(|(id, expr)| format!("k{}: {}.signed()", id.0, call(rule, expr)));
     format!(
         "    #[allow(non_snake_case, unused_variables, clippy::all)]\n    \
              fn check_{name}(&mut self, {}) -> Option<Found> {{\n        \
@@ -100,10 +77,54 @@ fn method(rule: &Rule) -> String {
              }}\n",
         join(rule.pattern_terms(), ", ", |id| format!("v{}: Value", id.0)),
         join(rule.pattern_terms(), ", ", |id| format!("v{}", id.0)),
-        tests.join("\n            && "),
+        tests(rule).join("\n            && "),
         join(types.chain(constants), ", ", |field| field),
         name = rule.name,
     )
+}
+
+/// All that must be true for the rule to fire, the cheapest first.
+fn tests(rule: &Rule) -> Vec<String> {
+    let typings = join(&rule.typings, " | ", |typing| {
+        format!(
+            "[{}]",
+            join(&typing.0, ", ", |width| width.bits().to_string())
+        )
+    });
+    let mut tests = vec![format!("matches!(bits, {typings})")];
+    for id in independently_typed(rule) {
+        let class = rule[id].class.0;
+        if width_source(rule, class) != Some(id) {
+            tests.push(format!("m.bits({}) == bits[{class}]", id.0));
+        }
+    }
+    for (id, expr) in rule.matched_numbers() {
+        tests.push(format!(
+            "m.constant({}, bits[{}]) == {}",
+            id.0,
+            rule[id].class.0,
+            call(rule, expr)
+        ));
+    }
+    let free = rule
+        .checks
+        .partition_point(|check| rule.needs([check.expr]) == Needs::Constants);
+    tests.extend(
+        rule.checks[..free]
+            .iter()
+            .map(|check| call(rule, check.expr)),
+    );
+    tests.extend(
+        cost::must_die(rule)
+            .iter()
+            .map(|id| format!("m.has_one_use({})", id.0)),
+    );
+    tests.extend(
+        rule.checks[free..]
+            .iter()
+            .map(|check| call(rule, check.expr)),
+    );
+    tests
 }
 
 /// Numbers and assignments are computed once, ahead. Other truths are left in place, so that

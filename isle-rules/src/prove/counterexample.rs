@@ -28,6 +28,24 @@ impl Search<'_> {
         true
     }
 
+    /// Makes the variables small, together and then one by one, and the facts exact.
+    fn simplify(&mut self, variables: &[NodeId], facts: &[(NodeId, Input)]) {
+        self.shrink(variables);
+        for &variable in variables {
+            self.shrink(&[variable]);
+        }
+        // A fact that is exact needs no thought from the reader.
+        for &(id, input) in facts {
+            let exact = match input {
+                Input::Fact(of, Fact::KnownZeros) => self.f.not(of),
+                Input::Fact(of, _) => of,
+                _ => continue,
+            };
+            let wish = self.f.apply(Primitive::Eq, id, exact);
+            self.prefer(wish);
+        }
+    }
+
     /// Finds the least bound on the sizes of all these inputs. The order is 0, 1, -1, 2, -2, ….
     fn shrink(&mut self, inputs: &[NodeId]) {
         let size = |f: &mut Formula, input| {
@@ -66,6 +84,7 @@ impl Search<'_> {
     }
 }
 
+/// The error for a wrong rule. `model` makes `failure` true, and is shrunk before it is shown.
 pub(super) fn explain(
     solver: Solver,
     f: &mut Formula,
@@ -86,54 +105,10 @@ pub(super) fn explain(
         claim: failure,
         model,
     };
-    search.shrink(&variables);
-    variables
-        .iter()
-        .for_each(|&variable| search.shrink(&[variable]));
-    // A fact that is exact needs no thought from the reader.
-    for &(id, input) in &facts {
-        if let Input::Fact(of, fact) = input {
-            let exact = if fact == Fact::KnownZeros {
-                search.f.not(of)
-            } else {
-                of
-            };
-            let wish = search.f.apply(Primitive::Eq, id, exact);
-            search.prefer(wish);
-        }
-    }
+    search.simplify(&variables, &facts);
     let Search { f, model, .. } = search;
 
-    let name = |node| {
-        names
-            .iter()
-            .find(|&&id| meaning.term(id) == node)
-            .map_or(String::new(), |&id| rule.text(id))
-    };
-    let mut rows: Vec<_> = names
-        .iter()
-        .map(|&id| (rule.text(id), meaning.term(id)))
-        .collect();
-    rows.extend(facts.iter().filter_map(|&(id, input)| match input {
-        Input::Variable(_) => None,
-        Input::Fact(of, fact) => Some((format!("{}.{}", name(of), fact.name()), id)),
-        Input::Related(cc, a, b) => {
-            Some((format!("{}.known_{}({})", name(a), cc.name(), name(b)), id))
-        }
-    }));
-    rows.extend(
-        rule.locals
-            .iter()
-            .map(|(name, expr)| (name.clone(), meaning.expr(*expr))),
-    );
-    let inner = [rule.subterms(rule.pattern), rule.subterms(rule.target)]
-        .concat()
-        .into_iter();
-    let inner = inner.filter(|&id| {
-        matches!(rule[id].kind, TermKind::Op(..)) && id != rule.pattern && id != rule.target
-    });
-    rows.extend(inner.map(|id| (rule.text(id), meaning.term(id))));
-
+    let rows = rows(rule, meaning, &names, &facts);
     let bits = typing[rule.matched].bits();
     let rows = rows.iter().map(|(name, node)| {
         let width = f.bits(*node);
@@ -166,6 +141,45 @@ pub(super) fn explain(
             format!("but the target {}", outcome(rule.target)),
         )
         .note(note)
+}
+
+/// What a counterexample lists, each with its text: names, facts, locals and inner operations.
+fn rows(
+    rule: &Rule,
+    meaning: &Meaning,
+    names: &[TermId],
+    facts: &[(NodeId, Input)],
+) -> Vec<(String, NodeId)> {
+    let name = |node| {
+        names
+            .iter()
+            .find(|&&id| meaning.term(id) == node)
+            .map_or(String::new(), |&id| rule.text(id))
+    };
+    let mut rows: Vec<_> = names
+        .iter()
+        .map(|&id| (rule.text(id), meaning.term(id)))
+        .collect();
+    rows.extend(facts.iter().filter_map(|&(id, input)| match input {
+        Input::Variable(_) => None,
+        Input::Fact(of, fact) => Some((format!("{}.{}", name(of), fact.name()), id)),
+        Input::Related(cc, a, b) => {
+            Some((format!("{}.known_{}({})", name(a), cc.name(), name(b)), id))
+        }
+    }));
+    rows.extend(
+        rule.locals
+            .iter()
+            .map(|(name, expr)| (name.clone(), meaning.expr(*expr))),
+    );
+    let inner = [rule.subterms(rule.pattern), rule.subterms(rule.target)]
+        .concat()
+        .into_iter();
+    let inner = inner.filter(|&id| {
+        matches!(rule[id].kind, TermKind::Op(..)) && id != rule.pattern && id != rule.target
+    });
+    rows.extend(inner.map(|id| (rule.text(id), meaning.term(id))));
+    rows
 }
 
 fn show(value: u64, bits: u32) -> String {

@@ -1,6 +1,7 @@
 //! The `clif-prove` tool: the pass on `.clif` files. docs/tool.md is its manual.
 
 mod calls;
+mod compare;
 mod explain;
 mod filetest;
 mod header;

@@ -1,6 +1,7 @@
 //! Widths, the two readings of a bit pattern, and intervals of true integers.
 
 use cranelift_codegen::ir::Type;
+use std::num::NonZeroU8;
 
 /// How a bit pattern is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,16 +21,16 @@ impl Sign {
     }
 }
 
-/// A number of bits: a power of two, at most 64.
+/// A number of bits: a power of two, at most 64. As it is never 0, an `Option` of a range takes no more room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Width(u8);
+pub(crate) struct Width(NonZeroU8);
 
 impl Width {
-    pub const I8: Self = Self(8);
+    pub const I8: Self = Self::new(8);
 
-    pub fn new(bits: u8) -> Self {
+    pub const fn new(bits: u8) -> Self {
         debug_assert!(bits.is_power_of_two() && bits <= 64);
-        Self(bits)
+        Self(NonZeroU8::new(bits).expect("a power of two is not 0"))
     }
 
     /// The width of a scalar integer type that the analyses follow.
@@ -38,24 +39,24 @@ impl Width {
     }
 
     pub fn ty(self) -> Type {
-        Type::int(self.0.into()).expect("every width outside the tests is that of a type")
+        Type::int(self.0.get().into()).expect("every width outside the tests is that of a type")
     }
 
     pub fn bits(self) -> u32 {
-        self.0.into()
+        self.0.get().into()
     }
 
     pub fn mask(self) -> u64 {
-        u64::MAX >> (64 - self.0)
+        u64::MAX >> (64 - self.bits())
     }
 
     pub fn sign_bit(self) -> u64 {
-        1 << (self.0 - 1)
+        1 << (self.bits() - 1)
     }
 
     /// Two to the power of the width.
     pub fn modulus(self) -> i128 {
-        1 << self.0
+        1 << self.bits()
     }
 
     /// The bit pattern of an integer: its low bits.
@@ -64,7 +65,7 @@ impl Width {
     }
 
     pub fn to_signed(self, pattern: u64) -> i64 {
-        let unused = 64 - self.0;
+        let unused = 64 - self.bits();
         (pattern << unused) as i64 >> unused
     }
 

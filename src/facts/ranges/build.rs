@@ -137,7 +137,8 @@ impl<'a> Builder<'a> {
 
     fn has_news(&self, var: Var, point: Point, depth: u8) -> bool {
         let data = &self.essa.vars[var];
-        depth > 0
+        let may_have = depth > 0 && (self.trust == Trust::Executed || !self.assumed.is_empty());
+        may_have
             && data.def.operands().any(|operand| {
                 let copy = self.newest_copy(operand, point);
                 copy.is_some_and(|copy| self.essa.copies.scope(copy).start > data.scope.start)
@@ -160,12 +161,16 @@ impl<'a> Builder<'a> {
         };
         let (op, inputs) = match self.graph[node].op {
             Op::UnbuiltDefinition(var) => match self.essa.vars[var].def {
-                Def::Param(block, start) => self.arguments(block, start),
+                Def::Param(block, start) => return self.build_param(node, block, start),
                 _ => self.operation(var, self.turn.point, 0),
             },
             Op::UnbuiltCopy(copy) => self.refinement(copy),
             _ => return,
         };
+        self.connect(node, op, &inputs);
+    }
+
+    fn connect(&mut self, node: Node, op: Op, inputs: &[Node]) {
         // An unknown input makes these unknown, and then the other inputs need no solving.
         let spreads = matches!(
             op,
@@ -178,30 +183,29 @@ impl<'a> Builder<'a> {
         });
         match unknown {
             Some(&input) => self.graph.connect(node, Op::Join(1), &[input]),
-            None => self.graph.connect(node, op, &inputs),
+            None => self.graph.connect(node, op, inputs),
         }
     }
 
-    fn arguments(&mut self, block: Block, start: u32) -> (Op, Inputs) {
-        let essa = self.essa;
-        let (mut forward, mut retreating) = (Inputs::new(), Inputs::new());
+    fn build_param(&mut self, node: Node, block: Block, start: u32) {
+        let (essa, mut inputs) = (self.essa, std::mem::take(&mut self.graph.arguments));
+        let mut forward = 0;
         for (entry, &arg) in essa.flow.entries(block).iter().zip(essa.vars.args(start)) {
             self.turn = Turn {
                 point: entry.point,
                 rank: u32::MAX,
                 is_owner: false,
             };
-            let retreats = entry.point > essa.flow.scope(block).start;
-            if retreats {
-                &mut retreating
-            } else {
-                &mut forward
+            inputs.push(self.view(arg, entry.point, ARGUMENT_DEPTH));
+            if entry.point <= essa.flow.scope(block).start {
+                let last = inputs.len() - 1;
+                inputs.swap(forward, last);
+                forward += 1;
             }
-            .push(self.view(arg, entry.point, ARGUMENT_DEPTH));
         }
-        let op = Op::Join(forward.len() as u32);
-        forward.extend_from_slice(&retreating);
-        (op, forward)
+        self.connect(node, Op::Join(forward as u32), &inputs);
+        inputs.clear();
+        self.graph.arguments = inputs;
     }
 
     /// The operation of a var that has operands, on views of them.
@@ -247,12 +251,11 @@ impl<'a> Builder<'a> {
                 );
             }
         };
-        (
-            op,
-            def.operands()
-                .map(|operand| self.view(operand, point, depth))
-                .collect(),
-        )
+        let mut inputs = Inputs::new();
+        for operand in def.operands() {
+            inputs.push(self.view(operand, point, depth));
+        }
+        (op, inputs)
     }
 
     /// An arm of a `select`, with what is known when it is chosen.

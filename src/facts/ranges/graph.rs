@@ -3,10 +3,13 @@
 use crate::essa::{Item, Point, Var};
 use crate::facts::domain::{Arithmetic, BinaryOp, Range, Sign, UnaryOp, Width};
 use cranelift_codegen::entity::{
-    PrimaryMap, SecondaryMap, entity_impl, packed_option::PackedOption,
+    EntityRef, SecondaryMap, entity_impl, packed_option::PackedOption,
 };
 use cranelift_codegen::ir::condcodes::IntCC;
 use std::ops::{Index, IndexMut};
+
+/// The nodes are the largest table of all. Past so many it grows by a quarter, to spare memory.
+const MAX_DOUBLED_NODES: usize = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Node(u32);
@@ -84,8 +87,10 @@ impl NodeData {
 
 #[derive(Default)]
 pub(super) struct Graph {
-    nodes: PrimaryMap<Node, NodeData>,
+    nodes: Vec<NodeData>,
     inputs: Vec<Node>,
+    /// Room to gather the inputs of a parameter.
+    pub arguments: Vec<Node>,
     pub definitions: SecondaryMap<Var, PackedOption<Node>>,
     pub copies: SecondaryMap<Item, PackedOption<Node>>,
 }
@@ -99,7 +104,10 @@ impl Graph {
     }
 
     pub fn add(&mut self, op: Op, width: Width, turn: Turn) -> Node {
-        let state = State::Unseen;
+        let (state, len) = (State::Unseen, self.nodes.len());
+        if len == self.nodes.capacity() && len >= MAX_DOUBLED_NODES {
+            self.nodes.reserve_exact(len / 4);
+        }
         self.nodes.push(NodeData {
             op,
             width,
@@ -110,7 +118,8 @@ impl Graph {
             changed: 0,
             growths: 0,
             inputs: (0, 0),
-        })
+        });
+        Node::new(len)
     }
 
     pub fn given(&mut self, range: Range) -> Node {
@@ -180,12 +189,12 @@ impl Index<Node> for Graph {
     type Output = NodeData;
 
     fn index(&self, node: Node) -> &NodeData {
-        &self.nodes[node]
+        &self.nodes[node.index()]
     }
 }
 
 impl IndexMut<Node> for Graph {
     fn index_mut(&mut self, node: Node) -> &mut NodeData {
-        &mut self.nodes[node]
+        &mut self.nodes[node.index()]
     }
 }

@@ -63,6 +63,9 @@ impl Ranges {
     /// The range of a var at a point, where more may be known of its operands than at its
     /// definition: Cranelift hoists `i + 1` above the test of `i`.
     pub fn at(&mut self, essa: &Essa, var: Var, point: Point) -> Range {
+        if let Some(pattern) = essa.vars.constant(var) {
+            return Range::constant(essa.vars[var].width, pattern);
+        }
         let node = self.builder(essa).view(var, point, QUESTION_DEPTH);
         let range = self.solved(essa, node);
         if let Some(answers) = self

@@ -9,6 +9,7 @@ use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::Block;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// How many of the newest conditions on a term are looked at, for facts and for its bounds.
 const MAX_CONDITIONS: usize = 12;
@@ -37,6 +38,9 @@ pub(super) struct Context {
 
 pub(super) type RowList = SmallVec<[RowId; 24]>;
 
+/// A point, and where the rows are that hold there.
+type RowsAt = (Point, Range<u32>);
+
 /// The older list, the header, and the row's needs and fact.
 type AssumptionKey = (Option<Assumption>, Option<Block>, SmallVec<[Form; 1]>);
 
@@ -47,6 +51,9 @@ pub(super) struct Assumptions {
     numbers: FxHashMap<AssumptionKey, Assumption>,
     /// Each term's bounds at the point at which they were last asked for.
     local_bounds: SecondaryMap<Term, Option<(Point, Interval)>>,
+    /// Likewise its rows, without and with those of checks against a length that grows.
+    known: SecondaryMap<Term, [Option<RowsAt>; 2]>,
+    known_rows: Vec<RowId>,
 }
 
 impl Assumptions {
@@ -54,6 +61,8 @@ impl Assumptions {
         self.items.clear();
         crate::reset_map(&mut self.numbers);
         self.local_bounds.clear();
+        self.known.clear();
+        self.known_rows.clear();
     }
 
     pub fn list(&self, newest: Option<Assumption>) -> impl Iterator<Item = Assumed> {
@@ -105,9 +114,33 @@ impl Search<'_> {
             .terms()
             .any(|term| self.meaning.terms()[term].place.is_some());
         for term in form.terms() {
-            self.add_known(term, point, MAX_CONDITIONS, has_length, &mut found);
+            for index in self.known(term, point, has_length) {
+                let row = self.memory.assumptions.known_rows[index as usize];
+                if !found.contains(&row) {
+                    found.push(row);
+                }
+            }
         }
         found
+    }
+
+    /// Where in `known_rows` the rows on the term are. A search asks again and again at one point.
+    fn known(&mut self, term: Term, point: Point, with_lengths: bool) -> Range<u32> {
+        if let Some((last, span)) = &self.memory.assumptions.known[term][usize::from(with_lengths)]
+            && *last == point
+        {
+            return span.clone();
+        }
+        let mut rows = RowList::new();
+        self.add_known(term, point, MAX_CONDITIONS, with_lengths, &mut rows);
+        let Assumptions {
+            known, known_rows, ..
+        } = &mut self.memory.assumptions;
+        let start = known_rows.len() as u32;
+        known_rows.extend_from_slice(&rows);
+        let span = start..known_rows.len() as u32;
+        known[term][usize::from(with_lengths)] = Some((point, span.clone()));
+        span
     }
 
     /// Adds the rows on a term of so many of the newest conditions that may speak of it. A check
@@ -136,7 +169,8 @@ impl Search<'_> {
         {
             for row in self.rows.of_condition(&mut self.meaning, condition).iter() {
                 let mut speaks = false;
-                for part in self.rows[row].fact.clone().terms() {
+                for index in 0..self.rows[row].fact.len() {
+                    let part = self.rows[row].fact.term(index);
                     let data = &self.meaning.terms()[part];
                     speaks |= part == term || (place.is_some() && data.place == place);
                     // A fact on `n / 4` is also one on `n`, by way of the quotient's definition.
@@ -158,12 +192,15 @@ impl Search<'_> {
     }
 
     /// The bounds of a term at a point. It recurses as deep as terms nest.
+    #[inline]
     pub(super) fn bounds(&mut self, term: Term, point: Point) -> Interval {
-        if let Some((_, bounds)) =
-            self.memory.assumptions.local_bounds[term].filter(|&(last, _)| last == point)
-        {
-            return bounds;
+        match self.memory.assumptions.local_bounds[term] {
+            Some((last, bounds)) if last == point => bounds,
+            _ => self.find_bounds(term, point),
         }
+    }
+
+    fn find_bounds(&mut self, term: Term, point: Point) -> Interval {
         let general = self.meaning.terms()[term].bounds;
         let here = match self.meaning.terms()[term].kind {
             Kind::Value(var, sign) => self
@@ -209,17 +246,39 @@ impl Search<'_> {
         bounds
     }
 
-    /// A goal that implies this one at the point, in lowest terms, with no term that is a constant there.
-    pub(super) fn simplified(&mut self, mut goal: Form, point: Point) -> Form {
-        for term in goal.clone().terms() {
-            let number = self.bounds(term, point).single();
-            if let Some(simpler) =
-                number.and_then(|number| goal.substitute(term, &Form::number(number)))
-            {
-                goal = simpler;
+    /// Makes of the goal one that implies it at the point, in lowest terms, with no term that is a
+    /// constant there.
+    pub(super) fn simplify(&mut self, goal: &mut Form, point: Point) {
+        for index in (0..goal.len()).rev() {
+            if let Some(number) = self.bounds(goal.term(index), point).single() {
+                goal.fix(index, number);
             }
         }
-        self.meaning.terms().without_growth(goal).normalized()
+        self.meaning.terms().drop_growth(goal);
+        goal.normalize();
+    }
+
+    /// A quick test that `goal - fact >= 0` must pass to be evident. Lengths that balance may cancel.
+    pub(super) fn may_exceed(&mut self, goal: &Form, row: RowId, point: Point) -> bool {
+        let (fact, terms) = (self.rows[row].fact.clone(), self.meaning.terms());
+        let lengths = |form: &Form| {
+            let parts = form
+                .parts()
+                .filter(|&(term, _)| terms[term].place.is_some());
+            parts.fold(0, |all: i128, (_, factor)| all.saturating_add(factor))
+        };
+        let cancel = lengths(goal) == lengths(&fact);
+        let least = goal.least_over(&fact, |term| match self.meaning.terms()[term].place {
+            Some(_) if cancel => Interval::new(0, 0),
+            _ => self.bounds(term, point),
+        });
+        least.is_some_and(|least| least >= 0)
+    }
+
+    /// Whether the bounds of their terms show that the goal and the fact cannot both hold.
+    pub(super) fn contradicts(&mut self, goal: &Form, row: RowId, point: Point) -> bool {
+        let fact = self.rows[row].fact.clone();
+        (goal.greatest_with(&fact, |term| self.bounds(term, point))).is_some_and(|most| most < 0)
     }
 
     /// Whether the bounds of its terms show that the form is `>= 0`.

@@ -2,6 +2,7 @@
 
 use super::Term;
 use crate::facts::domain::Interval;
+use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
 /// A form with more terms is of no use, and is treated as one that overflows.
@@ -45,17 +46,20 @@ impl Hash for Form {
 }
 
 /// A product that cannot be taken for a missing bound, and can be negated.
-#[inline]
+#[inline(always)]
 fn times(a: i128, b: i128) -> Option<i128> {
     match a {
         1 => Some(b),
         -1 => b.checked_neg(),
-        _ => a.checked_mul(b),
+        _ => match (i64::try_from(a), i64::try_from(b)) {
+            (Ok(a), Ok(b)) => return Some(i128::from(a) * i128::from(b)),
+            _ => a.checked_mul(b),
+        },
     }
     .filter(|&product| Interval::is_bound(product))
 }
 
-#[inline]
+#[inline(always)]
 fn sum(a: i128, b: i128) -> Option<i128> {
     a.checked_add(b).filter(|&sum| Interval::is_bound(sum))
 }
@@ -98,12 +102,10 @@ impl Form {
         &self.parts[..self.len]
     }
 
-    /// Appends a part, unless its factor is 0.
+    /// Appends a part whose factor is not 0.
     fn push(&mut self, term: Term, factor: i128) -> Option<()> {
-        if factor != 0 {
-            *self.parts.get_mut(self.len)? = Part { term, factor };
-            self.len += 1;
-        }
+        *self.parts.get_mut(self.len)? = Part { term, factor };
+        self.len += 1;
         Some(())
     }
 
@@ -143,26 +145,82 @@ impl Form {
     }
 
     /// `scale * self + other_scale * other`, for scales other than 0.
-    pub fn combine(&self, scale: i128, other: &Self, other_scale: i128) -> Option<Self> {
-        let mut form = Self::number(sum(
+    #[inline(always)]
+    fn combine(&self, scale: i128, other: &Self, other_scale: i128) -> Option<Self> {
+        let mut form = Self::number(0);
+        form.constant = self.merge(scale, other, other_scale, |term, factor| {
+            form.push(term, factor)
+        })?;
+        Some(form)
+    }
+
+    /// Visits the parts of that sum, and gives its constant.
+    #[inline(always)]
+    fn merge(
+        &self,
+        scale: i128,
+        other: &Self,
+        other_scale: i128,
+        mut visit: impl FnMut(Term, i128) -> Option<()>,
+    ) -> Option<i128> {
+        let (mut left, mut right) = (self.used(), other.used());
+        loop {
+            let order = match (left, right) {
+                ([], []) => break,
+                ([], _) => Ordering::Greater,
+                (_, []) => Ordering::Less,
+                ([a, ..], [b, ..]) => { a.term }.cmp(&{ b.term }),
+            };
+            let (mut term, mut factor) = (Term::from_u32(0), 0);
+            if let (true, [part, rest @ ..]) = (order.is_le(), left) {
+                (term, factor, left) = (part.term, times(scale, part.factor)?, rest);
+            }
+            if let (true, [part, rest @ ..]) = (order.is_ge(), right) {
+                (term, factor, right) = (
+                    part.term,
+                    sum(factor, times(other_scale, part.factor)?)?,
+                    rest,
+                );
+            }
+            if factor != 0 {
+                visit(term, factor)?;
+            }
+        }
+        sum(
             times(scale, self.constant)?,
             times(other_scale, other.constant)?,
-        )?);
-        let mut right = other.parts().peekable();
-        for (term, factor) in self.parts() {
-            let mut factor = times(scale, factor)?;
-            while let Some((next, added)) = right.next_if(|&(next, _)| next <= term) {
-                match times(other_scale, added)? {
-                    added if next == term => factor = sum(factor, added)?,
-                    added => form.push(next, added)?,
-                }
-            }
-            form.push(term, factor)?;
-        }
-        for (term, factor) in right {
-            form.push(term, times(other_scale, factor)?)?;
-        }
-        Some(form)
+        )
+    }
+
+    /// The least value of `self - other`, found without making that form.
+    pub fn least_over(&self, other: &Self, bounds: impl FnMut(Term) -> Interval) -> Option<i128> {
+        self.least_of_sum(1, other, -1, bounds)
+    }
+
+    /// The greatest value of `self + other`, likewise.
+    pub fn greatest_with(
+        &self,
+        other: &Self,
+        bounds: impl FnMut(Term) -> Interval,
+    ) -> Option<i128> {
+        Some(-self.least_of_sum(-1, other, -1, bounds)?)
+    }
+
+    #[inline(always)]
+    fn least_of_sum(
+        &self,
+        scale: i128,
+        other: &Self,
+        other_scale: i128,
+        mut bounds: impl FnMut(Term) -> Interval,
+    ) -> Option<i128> {
+        let mut total = 0;
+        let constant = self.merge(scale, other, other_scale, |term, factor| {
+            let Interval { low, high } = bounds(term);
+            total = sum(total, times(factor, if factor > 0 { low } else { high })?)?;
+            Some(())
+        })?;
+        sum(total, constant)
     }
 
     pub fn plus(&self, other: &Self) -> Option<Self> {
@@ -207,19 +265,34 @@ impl Form {
 
     /// The form over a positive number that divides every factor, with the constant rounded down.
     pub fn divided(mut self, divisor: i128) -> Self {
+        self.divide_by(divisor);
+        self
+    }
+
+    fn divide_by(&mut self, divisor: i128) {
         if divisor > 1 {
             self.parts[..self.len]
                 .iter_mut()
                 .for_each(|part| part.factor = divide(part.factor, divisor));
             self.constant = divide(self.constant, divisor);
         }
-        self
     }
 
-    /// The same inequality in lowest terms. On integers, `4x - 1 >= 0` is `x - 1 >= 0`.
-    pub fn normalized(self) -> Self {
-        let divisor = self.divisor();
-        self.divided(divisor)
+    /// Puts the inequality in lowest terms. On integers, `4x - 1 >= 0` is `x - 1 >= 0`.
+    pub fn normalize(&mut self) {
+        self.divide_by(self.divisor());
+    }
+
+    /// Puts a number in the place of the term with this index, unless that overflows.
+    pub fn fix(&mut self, index: usize, number: i128) -> Option<()> {
+        self.constant = sum(self.constant, times(self.parts[index].factor, number)?)?;
+        self.parts.copy_within(index + 1..self.len, index);
+        self.len -= 1;
+        Some(())
+    }
+
+    pub fn term(&self, index: usize) -> Term {
+        self.used()[index].term
     }
 
     /// A goal without `term` that, with `fact`, implies this one. Both have `term` with one sign.
@@ -228,7 +301,10 @@ impl Form {
     /// `goal` is at least 0.
     pub fn eliminate(&self, term: Term, fact: &Self) -> Option<Self> {
         let (f, g) = (fact.factor(term).abs(), self.factor(term).abs());
-        Some(self.combine(f, fact, -g)?.offset(f - 1)?.normalized())
+        let mut rest = self.combine(f, fact, -g)?;
+        rest.constant = sum(rest.constant, f - 1)?;
+        rest.normalize();
+        Some(rest)
     }
 
     /// The least value, if there is one, when each term lies within its bounds.

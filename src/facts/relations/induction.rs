@@ -35,7 +35,7 @@ impl Search<'_> {
         context: Context,
         depth: Depth,
     ) -> bool {
-        let mut guesses = SmallVec::<[(Term, Form); 2]>::new();
+        let mut guesses = SmallVec::<[(Term, Form); 4]>::new();
         let mut total = Some(Form::default());
         for &term in peers {
             let direction = goal.factor(term).signum();
@@ -104,10 +104,11 @@ impl Search<'_> {
     }
 
     fn knows_more(&self, term: Term, point: Point, than: Point) -> bool {
-        let subject = self.mentions.subject(self.meaning.terms(), term);
+        let (terms, copies) = (self.meaning.terms(), &self.meaning.essa.copies);
+        let subject = self.mentions.subject(terms, term);
+        let has_newer_copy = |var| copies.newest(var, point) != copies.newest(var, than);
         self.mentions.of(subject, point).next() != self.mentions.of(subject, than).next()
-            || matches!(self.meaning.terms()[term].kind, Kind::Value(var, _)
-                if self.meaning.essa.copies.newest(var, point) != self.meaning.essa.copies.newest(var, than))
+            || matches!(terms[term].kind, Kind::Value(var, _) if has_newer_copy(var))
     }
 
     /// Shows that the goal holds whenever `block` is entered, by induction on the time of entry.

@@ -308,10 +308,11 @@ impl<'a> Meaning<'a> {
         operands: [Operand; 2],
     ) -> Option<Form> {
         let width = self.essa.vars[var].width;
-        let ranges = operands.map(|operand| match operand {
+        let mut range = |operand| match operand {
             Operand::Var(operand) => self.range(operand, var, when),
             Operand::Pattern(pattern) => Range::constant(width, pattern),
-        });
+        };
+        let ranges = [range(operands[0]), range(operands[1])];
         let fits = |&[a, b]: &[Sign; 2]| {
             op.exact(ranges[0].interval(a), ranges[1].interval(b))
                 .is_within(width.limits(sign))

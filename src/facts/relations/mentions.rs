@@ -144,7 +144,7 @@ pub(super) fn leaves(essa: &Essa, roots: &[Var]) -> Leaves {
             found.push(var);
         }
         if may_expand {
-            pending.extend(essa.vars[var].def.operands());
+            (essa.vars[var].def.operands()).for_each(|operand| pending.push(operand));
         }
     }
     found

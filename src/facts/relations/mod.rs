@@ -6,7 +6,7 @@
 //! | `meaning`, `recurrence`, `readings`, `atoms` | vars and atoms as forms |
 //! | `mentions`, `rows`, `context` | the facts at a point |
 //! | `prospects` | which questions are worth a search |
-//! | `search`, `induction` | the search |
+//! | `search`, `elimination`, `induction` | the search |
 //! | `projection`, `strides` | tests for loop versioning, and rows that read them |
 //!
 //! It is sound because a form equals its var wherever that is defined, and a row is used only once
@@ -14,6 +14,7 @@
 
 mod atoms;
 mod context;
+mod elimination;
 mod form;
 mod induction;
 mod meaning;

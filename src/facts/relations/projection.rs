@@ -126,9 +126,9 @@ impl Projection<'_> {
         found
     }
 
-    fn reduce(&mut self, goal: Form, task: Task) -> Option<bool> {
+    fn reduce(&mut self, mut goal: Form, task: Task) -> Option<bool> {
         let point = task.site.point;
-        let goal = self.search.simplified(goal, point);
+        self.search.simplify(&mut goal, point);
         if self.search.is_evident(&goal, point) {
             return Some(true);
         }
@@ -171,8 +171,9 @@ impl Projection<'_> {
     /// A length that only grows, and helps the goal, is at its worst on the way in.
     fn with_first_lengths(&mut self, mut goal: Form) -> Option<Form> {
         for (term, factor) in goal.clone().parts() {
-            let data = &self.search.meaning.terms()[term];
-            let is_kept = matches!(data.kind, Kind::Value(var, _) if self.region.has_var(self.search.meaning.essa, var));
+            let (essa, data) = (self.search.meaning.essa, &self.search.meaning.terms()[term]);
+            let is_kept =
+                matches!(data.kind, Kind::Value(var, _) if self.region.has_var(essa, var));
             if let Some(place) = data.place.filter(|_| !is_kept) {
                 if factor < 0 {
                     return None;
@@ -252,7 +253,8 @@ impl Projection<'_> {
     fn by_row(&mut self, goal: &Form, term: Term, row: RowId, task: Task) -> Option<bool> {
         // What would help a goal harms a fact.
         let (fact, unwrapped) = self.without_wraps(&self.search.rows[row].fact.scaled(-1)?)?;
-        let fact = fact.scaled(-1)?.normalized();
+        let mut fact = fact.scaled(-1)?;
+        fact.normalize();
         let mut needs = SmallVec::<[Form; 3]>::new();
         for index in 0.. {
             let Some(need) = self.search.rows.need(row, index).cloned() else {
@@ -289,7 +291,8 @@ impl Projection<'_> {
     /// only of the first.
     fn first_of_invariant(&mut self, need: &Form, fact: &Form) -> Option<Form> {
         let counter = self.search.meaning.counter(self.region.header());
-        let next = need.clone().offset(need.factor(counter))?.normalized();
+        let mut next = need.clone().offset(need.factor(counter))?;
+        next.normalize();
         let is_kept = next.has_same_parts(fact) && next.constant >= fact.constant;
         (need.factor(counter) < 0 && is_kept && !self.search.meaning.terms().has_wrap(need))
             .then(|| need.filter(|term, _| term != counter))

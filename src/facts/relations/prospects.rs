@@ -5,6 +5,7 @@ use super::mentions::{Mentions, leaves};
 use crate::essa::{Atom, Copy, Def, Distance, Essa, Point, Refinement, Site, Source, Var};
 use crate::facts::Effort;
 use crate::facts::domain::{BinaryOp, Order, UnaryOp};
+use cranelift_codegen::ir::condcodes::IntCC;
 use smallvec::{SmallVec, smallvec};
 
 /// With no more checks than this, a function can afford to fail on them all.
@@ -28,38 +29,45 @@ impl Prospects<'_> {
         let Atom::Compare(cc, a, b) = atom else {
             return Some(wanted);
         };
-        if let Some(distance) = self
-            .essa
-            .distance(atom)
-            .filter(|_| self.mentions.checks > FEW_CHECKS)
-        {
-            let at_most = |effort| {
-                if wanted == Effort::Glance {
-                    wanted
-                } else {
-                    effort
-                }
-            };
-            if self.is_against_unknown_length(distance) {
-                return self.by_other_checks(distance.low).map(at_most);
-            } else if let Some(length) = self.unrelated_length(distance) {
-                let is_near_a_check = || {
-                    leaves(self.essa, &[distance.low])
-                        .iter()
-                        .all(|&leaf| self.is_mentioned(leaf))
-                };
-                let effort = || {
-                    self.by_other_checks(distance.low)
-                        .or_else(|| is_near_a_check().then_some(Effort::LongShot))
-                };
-                // Unless the length has a minimum, `length - 4` may wrap, and a check against it says nothing.
-                let mut tests = self.essa.refinements(length, self.site.point);
-                let has_minimum = |copy: &Copy| matches!(copy.refinement, Refinement::Compare(_, other) if self.essa.vars.constant(other).is_some());
-                let is_usable = self.is_mentioned(length)
-                    && (length == distance.high || tests.any(has_minimum));
-                return is_usable.then(effort)?.map(at_most);
+        let has_many_checks = self.mentions.checks > FEW_CHECKS;
+        // Where checks trap, a branch that merely leaves is the program's own logic.
+        let wanted = match wanted {
+            Effort::Probe if has_many_checks => Effort::Glance,
+            _ => wanted,
+        };
+        let distance = has_many_checks.then(|| self.essa.distance(atom));
+        let effort = match distance.flatten() {
+            Some(distance) if self.is_against_unknown_length(distance) => {
+                self.by_other_checks(distance.low)
             }
+            Some(distance) if let Some(length) = self.unrelated_length(distance) => {
+                self.against_unrelated(length, distance)
+            }
+            _ => return self.is_promising(cc, a, b, wanted).then_some(wanted),
+        };
+        match wanted {
+            Effort::Glance => effort.and(Some(wanted)),
+            _ => effort,
         }
+    }
+
+    fn against_unrelated(&self, length: Var, distance: Distance) -> Option<Effort> {
+        // Unless the length has a minimum, `length - 4` may wrap, and a check against it says nothing.
+        let is_minimum = |copy: &Copy| match copy.refinement {
+            Refinement::Compare(_, other) => self.essa.vars.constant(other).is_some(),
+            _ => false,
+        };
+        let has_minimum = || (self.essa.refinements(length, self.site.point)).any(is_minimum);
+        (self.is_mentioned(length) && (length == distance.high || has_minimum())).then_some(())?;
+        self.by_other_checks(distance.low).or_else(|| {
+            let leaves = leaves(self.essa, &[distance.low]);
+            let is_near_a_check = leaves.iter().all(|&leaf| self.is_mentioned(leaf));
+            is_near_a_check.then_some(Effort::LongShot)
+        })
+    }
+
+    /// Whether any condition could bear on the comparison.
+    fn is_promising(&self, cc: IntCC, a: Var, b: Var, wanted: Effort) -> bool {
         let is_worth_it = match self.essa.vars.constant(b) {
             _ if wanted == Effort::Full => [a, b]
                 .into_iter()
@@ -68,15 +76,17 @@ impl Prospects<'_> {
             None => self.are_related(a, b),
         };
         let is_joined = |side| self.on_all_ways(self.unextended(side), |_| true);
-        (is_worth_it || is_joined(a) || is_joined(b)).then_some(wanted)
+        is_worth_it || is_joined(a) || is_joined(b)
     }
 
     /// How hard to look for a proof from the checks of other indices.
     fn by_other_checks(&self, wide: Var) -> Option<Effort> {
         let (essa, index) = (self.essa, self.unextended(wide));
-        let is_in_loop = || {
-            leaves(essa, &[index]).iter().any(|&leaf| matches!(essa.vars[leaf].def, Def::Param(block, _) if essa.flow.is_header(block)))
+        let is_carried = |&leaf: &Var| match essa.vars[leaf].def {
+            Def::Param(block, _) => essa.flow.is_header(block),
+            _ => false,
         };
+        let is_in_loop = || leaves(essa, &[index]).iter().any(is_carried);
         let is_below_checked =
             essa.refinements(index, self.site.point)
                 .any(|copy| match copy.refinement {
@@ -86,7 +96,8 @@ impl Prospects<'_> {
                     }
                     _ => false,
                 });
-        // An index as wide as the length is not an address that wraps, and may have been counted up to a checked one.
+        // An index as wide as the length is not an address that wraps, and may have been counted up
+        // to a checked one.
         if is_below_checked || (wide == index && is_in_loop()) {
             Some(Effort::Probe)
         } else if essa.vars.constant(index).is_some() || self.is_checked_on_all_ways(index) {
@@ -114,8 +125,8 @@ impl Prospects<'_> {
         })
     }
 
-    /// The bound's var, if it is no parameter, only checks speak of it, and the index is not made from it. So is the length of
-    /// a Wasm memory without hints.
+    /// The bound's var, if it is no parameter, only checks speak of it, and the index is not made
+    /// from it. So is the length of a Wasm memory without hints.
     fn unrelated_length(&self, distance: Distance) -> Option<Var> {
         let vars = &self.essa.vars;
         let length = match vars[distance.high].def {
@@ -165,13 +176,17 @@ impl Prospects<'_> {
             }
             _ => index,
         };
-        let on_all_ways =
-            self.on_all_ways(base, |point| self.checks_on(base, point).next().is_some());
-        on_all_ways
-            || matches!(essa.vars[index].def, Def::Param(block, start) if essa.flow.entries(block).len() <= MAX_ENTRIES && {
-                let mut args = essa.flow.entries(block).iter().zip(essa.vars.args(start));
-                args.all(|(entry, &arg)| self.was_checked(arg, entry.point))
-            })
+        self.on_all_ways(base, |point| self.checks_on(base, point).next().is_some())
+            || self.has_checked_arguments(index)
+    }
+
+    fn has_checked_arguments(&self, param: Var) -> bool {
+        let Def::Param(block, start) = self.essa.vars[param].def else {
+            return false;
+        };
+        let entries = self.essa.flow.entries(block);
+        let mut args = entries.iter().zip(self.essa.vars.args(start));
+        entries.len() <= MAX_ENTRIES && args.all(|(entry, &arg)| self.was_checked(arg, entry.point))
     }
 
     /// Whether every edge of a near join brings a new copy of the var, and passes the test.
@@ -179,14 +194,11 @@ impl Prospects<'_> {
         let Essa {
             flow, vars, copies, ..
         } = self.essa;
-        let joins = flow
-            .joins(self.site.block)
-            .take(if vars.constant(var).is_some() {
-                0
-            } else {
-                MAX_JOINS
-            });
-        joins
+        if vars.constant(var).is_some() {
+            return false;
+        }
+        flow.joins(self.site.block)
+            .take(MAX_JOINS)
             .take_while(|&join| flow.scope(join).start > vars[var].scope.start)
             .any(|join| {
                 let (entries, above) = (
@@ -228,7 +240,7 @@ impl Prospects<'_> {
             .map(|copy| &self.essa.conditions[copy.condition]);
         conditions
             .filter(|condition| condition.source == Source::Check)
-            .filter_map(|condition| self.essa.distance(condition.atom))
+            .filter_map(|condition| condition.distance)
     }
 
     fn unextended(&self, var: Var) -> Var {

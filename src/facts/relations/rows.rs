@@ -90,13 +90,14 @@ impl Rows {
 
     /// Adds a row, unless it could not be computed or is of no use.
     pub fn add<'a>(&mut self, fact: Option<Form>, needs: impl IntoIterator<Item = &'a Form>) {
-        let Some(fact) = fact.filter(|fact| (1..=MAX_TERMS).contains(&fact.len())) else {
+        let Some(mut fact) = fact.filter(|fact| (1..=MAX_TERMS).contains(&fact.len())) else {
             return;
         };
+        fact.normalize();
         let start = self.needs.len() as u32;
         self.needs.extend(needs.into_iter().cloned());
         self.rows.push(Row {
-            fact: fact.normalized(),
+            fact,
             needs: start..self.needs.len() as u32,
             origin: None,
         });

@@ -2,22 +2,19 @@
 //!
 //! Every term of a goal is defined at the goal's point. Giving up is always sound.
 
-use super::context::{Assumptions, Context, RowList};
+use super::context::{Assumptions, Context};
+use super::elimination::Elimination;
 use super::mentions::Mentions;
-use super::rows::{Batch, MAX_TERMS, RowId, Rows};
-use super::terms::Kind;
+use super::rows::{MAX_TERMS, RowId, Rows};
 use super::{Form, Meaning, Step, Term};
-use crate::essa::{Atom, Def, Literal, Site, Test, Var};
-use crate::facts::domain::{BinaryOp, Sign};
+use crate::essa::{Atom, Site};
 use cranelift_codegen::ir::Block;
-use cranelift_codegen::ir::condcodes::IntCC;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 /// The search goes so deep in turn, while it is the depth that stops it.
 const DEPTHS: [Depth; 6] = [2, 4, 6, 9, 13, 18];
 /// The memo is emptied before a question when it holds more results.
-const MAX_REMEMBERED: usize = 2048;
+const MAX_REMEMBERED: usize = 200;
 
 pub(super) type Depth = u8;
 
@@ -35,13 +32,6 @@ enum Remembered {
     Failed(Depth),
 }
 
-/// A way to be rid of a term: the goal that is left, and the row that was used, if not a bound.
-struct Elimination {
-    rest: Form,
-    term: Term,
-    row: Option<RowId>,
-}
-
 /// What the search keeps from one question to the next.
 #[derive(Default)]
 pub(super) struct Memory {
@@ -49,7 +39,7 @@ pub(super) struct Memory {
     results: FxHashMap<(Form, Claim), Remembered>,
     /// The goals on the way to the present one.
     path: Vec<(Form, Context)>,
-    eliminations: Vec<Elimination>,
+    pub eliminations: Vec<Elimination>,
     /// The steps of the proofs so far, if they are wanted.
     pub trail: Option<Vec<Step>>,
 }
@@ -154,17 +144,17 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn record_row(&mut self, row: RowId) {
+    pub(super) fn record_row(&mut self, row: RowId) {
         self.record(|this| this.rows[row].origin.map(Step::Condition));
     }
 
-    fn record_bound(&mut self, term: Term, context: Context) {
+    pub(super) fn record_bound(&mut self, term: Term, context: Context) {
         self.record(|_| Some(Step::Bound(term, context.site.point)));
     }
 
-    pub(super) fn prove(&mut self, goal: Form, context: Context, depth: Depth) -> bool {
-        let goal = self.simplified(goal, context.site.point);
-        let proved = self.is_evident_by(&goal, None, context)
+    pub(super) fn prove(&mut self, mut goal: Form, context: Context, depth: Depth) -> bool {
+        self.simplify(&mut goal, context.site.point);
+        let proved = self.follows_from_bounds(&goal, context)
             || (!goal.is_number() && self.search(&goal, context, depth));
         if proved && context.cases.is_none() {
             self.record(|_| Some(Step::Lemma(goal, context.site.point)));
@@ -172,21 +162,27 @@ impl<'a> Search<'a> {
         proved
     }
 
+    fn follows_from_bounds(&mut self, goal: &Form, context: Context) -> bool {
+        let follows = self.is_evident(goal, context.site.point);
+        if follows {
+            (goal.terms()).for_each(|term| self.record_bound(term, context));
+        }
+        follows
+    }
+
     /// Whether the goal follows from the bounds of its terms, after one fact is taken from it.
-    fn is_evident_by(&mut self, goal: &Form, row: Option<RowId>, context: Context) -> bool {
-        let rest = match row {
-            Some(row) => goal
-                .minus(&self.rows[row].fact)
-                .map(|rest| self.meaning.terms().without_growth(rest)),
-            None => Some(goal.clone()),
-        };
-        let Some(rest) = rest.filter(|rest| self.is_evident(rest, context.site.point)) else {
+    fn follows_from_row(&mut self, goal: &Form, row: RowId, context: Context) -> bool {
+        if !self.may_exceed(goal, row, context.site.point) {
+            return false;
+        }
+        let Some(mut rest) = goal.minus(&self.rows[row].fact) else {
             return false;
         };
-        row.into_iter().for_each(|row| self.record_row(row));
-        rest.terms()
-            .for_each(|term| self.record_bound(term, context));
-        true
+        self.meaning.terms().drop_growth(&mut rest);
+        self.attempt(|this| {
+            this.record_row(row);
+            this.follows_from_bounds(&rest, context)
+        })
     }
 
     fn search(&mut self, goal: &Form, context: Context, depth: Depth) -> bool {
@@ -204,14 +200,10 @@ impl<'a> Search<'a> {
                 helps |= agreement > 0 || (goal.len() == 1 && terms[term].place.is_some());
                 opposes |= agreement < 0;
             }
-            if helps && self.is_evident_by(goal, Some(row), context) {
+            if helps && self.follows_from_row(goal, row, context) {
                 return true;
             }
-            is_refuted = is_refuted
-                || (opposes
-                    && goal
-                        .plus(&self.rows[row].fact)
-                        .is_some_and(|both| self.is_false(&both, point)));
+            is_refuted = is_refuted || (opposes && self.contradicts(goal, row, point));
         }
         let is_no_easier = |(earlier, at): &(Form, Context)| {
             *at == context && earlier.has_same_parts(goal) && earlier.constant >= goal.constant
@@ -270,246 +262,5 @@ impl<'a> Search<'a> {
         };
         self.memory.results.insert(key, result);
         proved
-    }
-
-    /// Tries each way to be rid of the youngest term: a row, a split into cases, a guess at an
-    /// invariant, a walk up the edges.
-    fn reduce(&mut self, goal: &Form, known: &RowList, context: Context, depth: Depth) -> bool {
-        let terms = self.meaning.terms();
-        // A length that only grows, and helps the goal, can stand in for any earlier one. It goes last.
-        let candidates = goal
-            .parts()
-            .filter(|&(term, factor)| factor < 0 || terms[term].place.is_none());
-        let Some(youngest) = candidates
-            .clone()
-            .map(|(term, _)| term)
-            .max_by_key(|&term| (terms[term].age, term))
-        else {
-            return false;
-        };
-        // The parameters and the counter of a block are equally young.
-        let home = self.home(youngest);
-        let is_peer = |&term: &Term| {
-            term == youngest || (home.is_some() && terms[term].age == terms[youngest].age)
-        };
-        let peers: SmallVec<[Term; 4]> = candidates.map(|(term, _)| term).filter(is_peer).collect();
-
-        self.by_rows(goal, &peers, known, context, depth)
-            || self.attempt(|this| this.by_cases(goal, youngest, context, depth))
-            || home.is_some_and(|home| self.by_guesses(goal, &peers, home, context, depth))
-            || self.by_joins(goal, youngest, context, depth)
-            || home.is_some_and(|home| self.on_entry(goal, home, context, depth))
-            || self.by_younger_rows(goal, youngest, known, context, depth)
-    }
-
-    fn by_rows(
-        &mut self,
-        goal: &Form,
-        peers: &[Term],
-        known: &RowList,
-        context: Context,
-        depth: Depth,
-    ) -> bool {
-        let start = self.memory.eliminations.len();
-        for &term in peers {
-            let products = self.product_rows(term, context);
-            let definitions = self.rows.of_definition(&mut self.meaning, term);
-            for row in known
-                .iter()
-                .copied()
-                .chain(products)
-                .chain(definitions.iter())
-            {
-                let fact = &self.rows[row].fact;
-                if fact.factor(term).signum() == goal.factor(term).signum() {
-                    let rest = goal.eliminate(term, fact);
-                    self.memory
-                        .eliminations
-                        .extend(rest.map(|rest| Elimination {
-                            rest,
-                            term,
-                            row: Some(row),
-                        }));
-                }
-            }
-            let bounds = self.bounds(term, context.site.point);
-            let worst = if goal.factor(term) > 0 {
-                bounds.low
-            } else {
-                bounds.high
-            };
-            let rest = goal.substitute(term, &Form::number(worst));
-            self.memory
-                .eliminations
-                .extend(rest.map(|rest| Elimination {
-                    rest,
-                    term,
-                    row: None,
-                }));
-        }
-        self.memory.eliminations[start..].sort_by_key(|each| each.rest.len());
-        let proved = (start..self.memory.eliminations.len()).any(|index| {
-            let Elimination {
-                ref mut rest,
-                term,
-                row,
-            } = self.memory.eliminations[index];
-            let rest = std::mem::take(rest);
-            self.attempt(|this| {
-                !this.ran_out
-                    && this.prove(rest, context, depth)
-                    && this.justify(term, row, context, depth)
-            })
-        });
-        self.memory.eliminations.truncate(start);
-        proved
-    }
-
-    /// Trades an older term for one as young as the youngest, of which more is known. With `i < min(a, b)`,
-    /// `i < b` follows from the cases of the `min`. With `r < len` tested in a loop, which an induction
-    /// would drop, `w < len` follows from `w <= r` on every entry.
-    fn by_younger_rows(
-        &mut self,
-        goal: &Form,
-        youngest: Term,
-        known: &RowList,
-        context: Context,
-        depth: Depth,
-    ) -> bool {
-        let (vars, age) = (&self.meaning.essa.vars, self.meaning.terms()[youngest].age);
-        known.iter().any(|&row| {
-            let (terms, fact) = (self.meaning.terms(), &self.rows[row].fact);
-            let says_more = |term: Term| match terms[term].kind {
-                Kind::Value(var, _) => !matches!(vars[var].def, Def::Opaque | Def::Load(_)),
-                _ => !terms[term].is_wrap,
-            };
-            let is_a_gain = fact
-                .terms()
-                .any(|term| terms[term].age >= age && goal.factor(term) == 0 && says_more(term));
-            let traded = goal.parts().find(|&(term, factor)| {
-                term != youngest && fact.factor(term).signum() == factor.signum()
-            });
-            let Some((term, _)) = traded.filter(|_| is_a_gain && self.rows[row].origin.is_some())
-            else {
-                return false;
-            };
-            let Some(rest) = goal.eliminate(term, fact) else {
-                return false;
-            };
-            self.attempt(|this| {
-                this.prove(rest, context, depth) && this.justify(term, Some(row), context, depth)
-            })
-        })
-    }
-
-    /// Shows what the row needs.
-    fn justify(&mut self, term: Term, row: Option<RowId>, context: Context, depth: Depth) -> bool {
-        let Some(row) = row else {
-            self.record_bound(term, context);
-            return true;
-        };
-        self.record_row(row);
-        let mut index = 0;
-        while let Some(need) = self.rows.need(row, index).cloned() {
-            if !self.prove(need, context, depth) {
-                return false;
-            }
-            index += 1;
-        }
-        true
-    }
-
-    /// Rows on a product: those on either factor, times the other.
-    pub(super) fn product_rows(&mut self, term: Term, context: Context) -> RowList {
-        let Kind::Product(a, b) = self.meaning.terms()[term].kind else {
-            return RowList::new();
-        };
-        let mut found = RowList::new();
-        for (factor, other) in [(a, b), (b, a)] {
-            // A quotient's own rows speak of its product with the divisor.
-            let definitions = self.rows.of_definition(&mut self.meaning, factor);
-            let (known, limits) = (
-                self.rows_on(&Form::of(factor), context),
-                self.bound_rows(factor, context),
-            );
-            let multiples = self.rows.batch(|rows| {
-                for row in known
-                    .into_iter()
-                    .chain(definitions.iter())
-                    .chain(limits.iter())
-                {
-                    if rows[row].fact.factor(factor) != 0 {
-                        rows.add_multiple(&mut self.meaning, row, other);
-                    }
-                }
-                Some(())
-            });
-            found.extend(definitions.iter().chain(multiples.iter()));
-        }
-        found
-    }
-
-    fn bound_rows(&mut self, term: Term, context: Context) -> Batch {
-        let (bounds, x) = (self.bounds(term, context.site.point), Form::of(term));
-        self.rows.batch(|rows| {
-            rows.add(x.minus(&Form::number(bounds.low)), []);
-            rows.add(Form::number(bounds.high).minus(&x), []);
-            Some(())
-        })
-    }
-
-    /// For a var that is one of two things: shows the goal of each, given that it is chosen.
-    fn by_cases(&mut self, goal: &Form, term: Term, context: Context, depth: Depth) -> bool {
-        let Kind::Value(var, sign) = self.meaning.terms()[term].kind else {
-            return false;
-        };
-        let Some((test, arms)) = self.cases(var, sign, context) else {
-            return false;
-        };
-        arms.into_iter().zip([test, !test]).all(|(arm, chosen)| {
-            let mut atoms = SmallVec::<[Atom; 4]>::new();
-            self.meaning
-                .essa
-                .vars
-                .implied(chosen, |atom| atoms.push(atom));
-            let mut context = context;
-            for atom in atoms {
-                for row in self
-                    .rows
-                    .of_atom(&mut self.meaning, atom, context.site.point)
-                    .iter()
-                {
-                    context.cases = self.assume(context.cases, None, row);
-                }
-            }
-            goal.substitute(term, &arm)
-                .is_some_and(|goal| self.prove(goal, context, depth))
-        })
-    }
-
-    /// The test that picks the first of the two forms.
-    fn cases(&mut self, var: Var, sign: Sign, context: Context) -> Option<(Test, [Form; 2])> {
-        let vars = &self.meaning.essa.vars;
-        let ordered = |own: Sign, a, b| {
-            let cc = if own == Sign::Signed {
-                IntCC::SignedLessThanOrEqual
-            } else {
-                IntCC::UnsignedLessThanOrEqual
-            };
-            Test::Atom(Atom::Compare(cc, a, b))
-        };
-        let (test, arms) = match vars[var].def {
-            Def::Select(condition, a, b) => (vars.test(Literal::new(condition, true)), [a, b]),
-            Def::Binary(BinaryOp::Min(own), a, b) => (ordered(own, a, b), [a, b]),
-            Def::Binary(BinaryOp::Max(own), a, b) => (ordered(own, b, a), [a, b]),
-            Def::Compare(..) => {
-                return Some((vars.test(Literal::new(var, true)), [1, 0].map(Form::number)));
-            }
-            _ => return None,
-        };
-        Some((
-            test,
-            arms.map(|arm| self.meaning.read(arm, sign, context.site.point)),
-        ))
     }
 }

@@ -195,19 +195,18 @@ impl Terms {
         Some(form)
     }
 
-    /// A form that is never greater, without what a place has gained between two loads. Both loads
-    /// dominate the point in question, so the one with the later point was made later.
-    pub(super) fn without_growth(&self, mut form: Form) -> Form {
-        while let Some(rest) = self
-            .growth(&form)
-            .and_then(|(gain, scale)| form.plus_times(&gain, -scale))
+    /// Takes off what a place has gained between two loads, which never makes the form greater. Both
+    /// loads dominate the point in question, so the one with the later point was made later.
+    pub(super) fn drop_growth(&self, form: &mut Form) {
+        while let Some((late, early, scale)) = self.growth(form)
+            && let Some(gain) = Form::of(late).minus(&Form::of(early))
+            && let Some(rest) = form.plus_times(&gain, -scale)
         {
-            form = rest;
+            *form = rest;
         }
-        form
     }
 
-    fn growth(&self, form: &Form) -> Option<(Form, i128)> {
+    fn growth(&self, form: &Form) -> Option<(Term, Term, i128)> {
         let mut later = form
             .parts()
             .filter(|&(term, factor)| factor > 0 && self[term].place.is_some());
@@ -218,7 +217,7 @@ impl Terms {
             let (early, lost) = form
                 .parts()
                 .find(|&(term, factor)| factor < 0 && is_earlier(term))?;
-            Some((Form::of(late).minus(&Form::of(early))?, gained.min(-lost)))
+            Some((late, early, gained.min(-lost)))
         })
     }
 }

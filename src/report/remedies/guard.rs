@@ -1,12 +1,13 @@
 //! A fact that might remove a check: as instructions, and in words.
 
 use super::Remedy;
-use super::names::{Names, after_definition};
+use super::names::Names;
 use crate::Hints;
 use crate::facts::domain::{Interval, Order, Sign, Width};
 use crate::report::wording::{number, relation};
+use crate::values::after_definition;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, TrapCode, Value};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, TrapCode, Type, Value};
 
 /// A hint that leaves a value hardly any freedom is no advice.
 const MIN_FREEDOM: i128 = 2;
@@ -52,15 +53,15 @@ impl Guard {
             Operand::Number(number) => cursor.ins().iconst(ty, width.truncate(number) as i64),
         };
         let other_ty = cursor.func.dfg.value_type(other);
-        let [a, b] =
-            [(self.value, ty, other_ty), (other, other_ty, ty)].map(|(value, own, to)| match self
-                .order
-                .sign
-            {
-                _ if own.bits() >= to.bits() => value,
-                Sign::Unsigned => cursor.ins().uextend(to, value),
-                Sign::Signed => cursor.ins().sextend(to, value),
-            });
+        let mut extend = |value, from: Type, to: Type| match self.order.sign {
+            _ if from.bits() >= to.bits() => value,
+            Sign::Unsigned => cursor.ins().uextend(to, value),
+            Sign::Signed => cursor.ins().sextend(to, value),
+        };
+        let (a, b) = (
+            extend(self.value, ty, other_ty),
+            extend(other, other_ty, ty),
+        );
         let holds = cursor.ins().icmp(self.cc(), a, b);
         Some((first, cursor.ins().trapz(holds, TrapCode::unwrap_user(1))))
     }

@@ -2,11 +2,11 @@
 
 use super::guard::{Bound, Guard, Operand};
 use super::names::Names;
-use crate::checks::{Check, Question};
-use crate::edges::is_defined_before;
+use crate::checks::Check;
 use crate::essa::{Atom, Def, Point, Test, Var};
 use crate::facts::domain::{BinaryOp, Interval, Order, Sign, UnaryOp};
 use crate::facts::{Effort, Facts, Trust};
+use crate::values::is_defined_before;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Value, ValueDef};
 
@@ -62,13 +62,9 @@ impl Guesser<'_> {
     fn missing(&mut self) -> Option<Atom> {
         let mut atoms = Vec::new();
         let vars = &self.facts.essa.vars;
-        let test = match self.check.question? {
-            Question::Literal(literal) => vars.test(literal),
-            Question::Atom(atom) => Test::Atom(atom),
-        };
-        let test = match test {
+        let test = match self.check.question?.test(self.facts) {
             Test::Either(first, _) => vars.test(first),
-            _ => test,
+            test => test,
         };
         vars.implied(test, |atom| atoms.push(atom));
         atoms.into_iter().find(|&atom| !self.is_known(atom))

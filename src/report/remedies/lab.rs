@@ -2,11 +2,11 @@
 
 use super::guard::Guard;
 use crate::checks::{Check, Question};
-use crate::edges::Incoming;
 use crate::edit::Editor;
-use crate::essa::{Atom, LoadOptions, Site};
+use crate::essa::{Atom, ReadOptions, Site};
 use crate::facts::Facts;
 use crate::hardening::Hardening;
+use crate::listing::Listing;
 use crate::transform::Transform;
 use crate::{Config, Outcome};
 use cranelift_codegen::Context;
@@ -15,9 +15,9 @@ use cranelift_codegen::ir::Function;
 
 pub(super) struct Lab<'a> {
     pub ctx: Context,
-    incoming: Incoming,
+    listing: Listing,
     config: Config,
-    options: LoadOptions<'a>,
+    options: ReadOptions<'a>,
     facts: Facts,
     hardening: Hardening,
     editor: Editor,
@@ -26,10 +26,10 @@ pub(super) struct Lab<'a> {
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(func: Function, config: &Config, options: LoadOptions<'a>) -> Self {
+    pub fn new(func: Function, config: &Config, options: ReadOptions<'a>) -> Self {
         let mut lab = Self {
             ctx: Context::for_function(func),
-            incoming: Incoming::default(),
+            listing: Listing::default(),
             config: (config.clone().audit(false).remarks(false)).rewrite_limit(Some(0)),
             options,
             facts: Facts::default(),
@@ -38,15 +38,15 @@ impl<'a> Lab<'a> {
             trials: 0,
         };
         lab.ctx.flowgraph();
-        lab.incoming.compute(&lab.ctx.func);
         lab.hardening.start(config.harden);
         lab.editor.start(&lab.config);
         lab
     }
 
-    pub fn read(&self, facts: &mut Facts) {
+    pub fn read(&mut self, facts: &mut Facts) {
         let Context { func, domtree, .. } = &self.ctx;
-        (facts.essa).compute(func, domtree, &self.incoming, self.options);
+        self.listing.compute(func);
+        (facts.essa).compute(func, domtree, &self.listing, self.options);
         facts.start(&self.config);
     }
 
@@ -54,6 +54,7 @@ impl<'a> Lab<'a> {
     pub fn decide(&mut self, check: &mut Check, facts: &mut Facts) -> bool {
         check.remove_if_decided(&mut Transform {
             func: &mut self.ctx.func,
+            listing: &self.listing,
             facts,
             hardening: &mut self.hardening,
             editor: &mut self.editor,

@@ -12,7 +12,7 @@ mod names;
 use super::{Outcome, Remark};
 use crate::Config;
 use crate::checks::Check;
-use crate::essa::{LoadOptions, Site};
+use crate::essa::{ReadOptions, Site};
 use crate::facts::Facts;
 use cranelift_codegen::ir::Function;
 use guess::Guesser;
@@ -38,7 +38,7 @@ pub(crate) fn add_remedies(
     remarks: &mut [Remark],
     mut func: Function,
     config: &Config,
-    options: LoadOptions<'_>,
+    options: ReadOptions<'_>,
     input_values: usize,
 ) {
     let names = Names::restore(&mut func, input_values);

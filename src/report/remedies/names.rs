@@ -1,8 +1,8 @@
 //! The names by which the embedder knows the values that a remedy may speak of.
 
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use crate::values::{after_definition, definition, iconst};
 use cranelift_codegen::entity::{EntityRef, SecondaryMap, packed_option::PackedOption};
-use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, Opcode, Value};
 use rustc_hash::FxHashSet;
 
 pub(super) struct Names(SecondaryMap<Value, PackedOption<Value>>);
@@ -38,39 +38,17 @@ impl Names {
 
 /// The instruction of `value` need not be in the layout any more.
 fn as_mask(func: &Function, value: Value) -> Option<(Opcode, Value, i64)> {
-    let dfg = &func.dfg;
-    let data = |value| {
-        Some(
-            dfg.insts[dfg
-                .value_is_real(value)
-                .then(|| dfg.value_def(value))?
-                .inst()?],
-        )
+    let real = |value| func.dfg.value_is_real(value).then_some(value);
+    let InstructionData::Binary {
+        opcode: opcode @ (Opcode::Band | Opcode::Bor | Opcode::Bxor),
+        args: [operand, mask],
+    } = definition(func, real(value)?)?.1
+    else {
+        return None;
     };
-    match data(value)? {
-        InstructionData::Binary {
-            opcode: opcode @ (Opcode::Band | Opcode::Bor | Opcode::Bxor),
-            args: [operand, mask],
-        } if dfg.value_is_real(operand)
-            && let InstructionData::UnaryImm { imm, .. } = data(mask)? =>
-        {
-            Some((opcode, operand, imm.bits()))
-        }
-        _ => None,
-    }
-}
-
-/// A cursor that inserts just after `value` is defined, if it still is.
-pub(super) fn after_definition(func: &mut Function, value: Value) -> Option<FuncCursor<'_>> {
-    match func.dfg.value_def(value) {
-        ValueDef::Result(inst, _) if func.layout.inst_block(inst).is_some() => {
-            Some(FuncCursor::new(func).after_inst(inst))
-        }
-        ValueDef::Param(block, _)
-            if func.layout.is_block_inserted(block) && func.dfg.value_is_attached(value) =>
-        {
-            Some(FuncCursor::new(func).at_first_insertion_point(block))
-        }
-        _ => None,
-    }
+    Some((
+        opcode,
+        real(operand)?,
+        iconst(func, real(mask)?)?.cast_signed(),
+    ))
 }

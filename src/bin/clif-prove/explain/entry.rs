@@ -1,7 +1,7 @@
-//! What is said of a check or an extension, in text and in a page alike.
+//! What is said of a function, a check or an extension, in text and in a page alike.
 
-use super::{Check, Extension, Site, Verdict};
-use clif_prove::{Outcome, Remedy};
+use super::{Check, Explained, Extension, Site, Verdict};
+use clif_prove::{Outcome, Remedy, Tally};
 use std::fmt;
 
 pub(super) struct Entry<'a> {
@@ -14,6 +14,17 @@ pub(super) struct Entry<'a> {
     pub premise: &'static str,
     pub facts: &'a [(String, Option<Site>)],
     pub remedy: Option<&'a Remedy>,
+}
+
+impl Explained<'_> {
+    pub(super) fn summary(&self) -> String {
+        let Tally { found, removed, .. } = self.tally;
+        let fuel = match self.ran_out_of_fuel {
+            true => ", and ran out of fuel",
+            false => "",
+        };
+        format!("removed {removed} of {found} checks{fuel}")
+    }
 }
 
 impl Check {

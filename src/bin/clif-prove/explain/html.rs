@@ -60,18 +60,8 @@ impl Explained<'_> {
     fn write_html(&self, page: &mut String, source: &Source, options: &PassOptions) -> Result<()> {
         let isa = &**source.header.main_target();
         let lines = self.lines(isa)?;
-        let Tally { found, removed, .. } = self.tally;
-        let name = self.unit.func.name.to_string();
-        let fuel = if self.ran_out_of_fuel {
-            ", and ran out of fuel"
-        } else {
-            ""
-        };
-        writeln!(
-            page,
-            "<h2>{} <small>removed {removed} of {found} checks{fuel}</small></h2>",
-            text(&name)
-        )?;
+        let (name, summary) = (self.unit.func.name.to_string(), self.summary());
+        writeln!(page, "<h2>{} <small>{summary}</small></h2>", text(&name))?;
 
         let checks = self.checks.iter().map(Check::entry);
         let extensions = self.extensions.iter().map(Extension::entry);

@@ -5,7 +5,7 @@
 use super::entry::Entry;
 use super::{Explained, Explanation, Site, Verdict};
 use anstyle::{AnsiColor, Style};
-use clif_prove::{Count, Tally};
+use clif_prove::Count;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -25,15 +25,8 @@ impl fmt::Display for Explanation<'_> {
 
 impl fmt::Display for Explained<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, Tally { found, removed, .. }) = (&self.unit.func.name, self.tally);
-        let fuel = match self.ran_out_of_fuel {
-            true => ", and ran out of fuel",
-            false => "",
-        };
-        writeln!(
-            f,
-            "{BOLD}{name}: removed {removed} of {found} checks{fuel}{BOLD:#}"
-        )?;
+        let name = &self.unit.func.name;
+        writeln!(f, "{BOLD}{name}: {}{BOLD:#}", self.summary())?;
         (self.checks.iter()).try_for_each(|check| self.quote(&check.entry(), f))?;
         if !self.extensions.is_empty() {
             let Count { before, after, .. } = self.paid_extensions;
