@@ -1,11 +1,11 @@
-//! Loads and stores: lengths that are kept in memory, a Wasm-like heap, and a constant table.
+//! Loads and stores: lengths that are kept in memory, and a Wasm-like heap.
 
 use super::checks::Passes;
 use super::claims::{Claim, Relation};
 use super::terms::{Term, clamp, constant, convert};
 use super::{Builder, calls, enter, finish, function};
 use crate::case::Interval;
-use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{I8, I32, I64};
 use cranelift_codegen::ir::{AliasRegionData, AtomicRmwOp, Function, InstBuilder, MemFlagsData};
 use cranelift_codegen::ir::{Opcode, TrapCode, Type, Value};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
@@ -18,8 +18,8 @@ const LOG: i32 = 8;
 const RECORDS: [i32; 2] = [32, 64];
 const MAX_CELLS: usize = 4;
 /// Bytes that are never written.
-const TABLE: i32 = 128;
-const TABLE_MAX_INDEX: i128 = 63;
+pub const TABLE: i32 = 128;
+pub const TABLE_MAX_INDEX: i128 = 63;
 const HEAP: i32 = 256;
 const HEAP_MAX_LENGTH: i128 = 240;
 pub const WINDOW: usize = 512;
@@ -391,53 +391,5 @@ impl Builder<'_, '_> {
             self.keep(value);
             self.observe(value);
         }
-    }
-
-    /// A load that Cranelift may move anywhere. It is safe only for its clamp, which a guard
-    /// makes look needless.
-    pub fn movable_load(&mut self) {
-        // Without the clamp, the address must be far enough off to fault.
-        let (index, spread) = (self.term(I64), self.tape.pick(&[1, 1 << 20]));
-        let index = self.with_constant(Opcode::Imul, index, spread);
-        // The mid-end moves a load only to get it out of a loop.
-        self.twice(|this| this.clamped_load(index));
-    }
-
-    fn clamped_load(&mut self, index: Term) {
-        let limit = Term::Constant(I64, TABLE_MAX_INDEX);
-        let claim = Claim::new(index, Relation::AtMost, limit, false);
-        let ([then, join], passes) = (self.blocks(), self.test(claim));
-        self.branch(passes, then, join);
-        self.resume(then);
-        self.scope(|this| {
-            let (wide, limit) = (this.read(index), this.read(limit));
-            let clamped = match this.tape.below(3) {
-                0 => this.code.ins().band(wide, limit),
-                1 => this.code.ins().umin(wide, limit),
-                _ => {
-                    let (fits, zero) = (this.boolean(claim), this.constant(I64, 0));
-                    this.code.ins().select(fits, wide, zero)
-                }
-            };
-            let address = this.code.ins().iadd(this.memory.base, clamped);
-            let flags = MemFlagsData::new()
-                .with_notrap()
-                .with_readonly()
-                .with_can_move();
-            let value = match this.tape.one_in(2) {
-                true => this.code.ins().sload8(I32, flags, address, TABLE),
-                false => this.code.ins().uload16(I32, flags, address, TABLE),
-            };
-            this.observe(value);
-            let loaded = this.keep(value);
-            let (ty, signed) = this.tape.pick(&[(I8, true), (I8, false), (I16, false)]);
-            let Interval { min, max, .. } = Interval::full(ty, signed);
-            this.claim_within(loaded, Interval::between(I32, signed, [min, max]));
-            if this.tape.one_in(2) {
-                this.check();
-            }
-            this.code.ins().jump(join, &[]);
-        });
-        self.resume(join);
     }
 }

@@ -14,6 +14,7 @@ mod claims;
 mod control;
 mod loops;
 mod memory;
+mod movable;
 mod operations;
 mod terms;
 
@@ -209,7 +210,7 @@ impl<'a, 'b> Builder<'a, 'b> {
             (4, Self::assign),
             (2, Self::choose),
             (4, Self::heap_accesses),
-            (2, Self::movable_load),
+            (3, Self::movable_load),
             (4, Self::guard_on_cell),
             (1, Self::misread_cell),
             (3, Self::write),

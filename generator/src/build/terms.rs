@@ -99,12 +99,9 @@ impl Builder<'_, '_> {
     }
 
     pub fn variable(&mut self, start: Term) -> Term {
-        let (ty, slot) = (
-            start.ty(),
-            StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3),
-        );
-        let variable = match self.tape.one_in(16) {
-            true => Term::Slot(ty, self.code.create_sized_stack_slot(slot)),
+        let ty = start.ty();
+        let variable = match self.tape.one_in(8) {
+            true => self.slot(ty),
             false => Term::Variable(ty, self.code.declare_var(ty)),
         };
         self.set(variable, start);
@@ -112,12 +109,25 @@ impl Builder<'_, '_> {
         variable
     }
 
+    /// A new slot, which holds anything until it is set.
+    pub fn slot(&mut self, ty: Type) -> Term {
+        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3);
+        Term::Slot(ty, self.code.create_sized_stack_slot(slot))
+    }
+
     pub fn set(&mut self, target: Term, to: Term) {
         let value = self.read(to);
         match target {
             Term::Variable(_, variable) => self.code.def_var(variable, value),
             Term::Slot(_, slot) => {
-                let address = self.code.ins().stack_addr(I64, slot, 0);
+                let mut address = self.code.ins().stack_addr(I64, slot, 0);
+                // The same address, by a way that does not name the slot.
+                if self.tape.one_in(16) {
+                    address = self
+                        .code
+                        .ins()
+                        .select_spectre_guard(value, address, address);
+                }
                 self.code
                     .ins()
                     .store(MemFlagsData::trusted(), value, address, 0);
