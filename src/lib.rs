@@ -76,6 +76,7 @@ pub fn optimize(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Report, Error>
 /// Does what [`optimize`] does, then lowers the function. Use it in place of `Context::compile`.
 ///
 /// The code is returned, and is not put into the context: do not ask `Context::compiled_code`.
+/// What is left in `ctx.func` is not fit for another mid-end.
 ///
 /// # Errors
 ///

@@ -4,7 +4,7 @@ mod passes;
 mod rounds;
 
 use crate::checks::Checks;
-use crate::edit::{Editor, has_room_to_pin, pin_loads};
+use crate::edit::{Editor, StoreKeeper, has_room_to_pin, pin_loads};
 use crate::facts::Facts;
 use crate::hardening::Hardening;
 use crate::hints::Markers;
@@ -52,6 +52,7 @@ pub struct Optimizer {
     facts: Facts,
     hardening: Hardening,
     editor: Editor,
+    stores: StoreKeeper,
     checks: Checks,
     lowering: Lowering,
     peephole: Peephole,
@@ -84,6 +85,7 @@ impl Optimizer {
     ) -> Result<Report, Error> {
         let report = self.run(ctx, isa, hints)?;
         self.editor.aliases.purge(&mut ctx.func);
+        self.stores.keep_seen_stores(ctx);
         self.drop_large_buffers();
         Ok(report)
     }
@@ -91,6 +93,7 @@ impl Optimizer {
     /// Does what [`Optimizer::optimize`] does, then lowers the function.
     ///
     /// The code is returned, and is not put into the context: do not ask `Context::compiled_code`.
+    /// What is left in `ctx.func` is not fit for another mid-end.
     ///
     /// # Errors
     ///

@@ -6,9 +6,11 @@
 
 mod aliases;
 mod pinning;
+mod stores;
 
 pub(crate) use aliases::{Aliases, shorten};
 pub(crate) use pinning::{has_room_to_pin, pin_loads};
+pub(crate) use stores::StoreKeeper;
 
 use crate::edges::destinations;
 use crate::values::definition;
