@@ -85,7 +85,7 @@ impl Optimizer {
     ) -> Result<Report, Error> {
         let report = self.run(ctx, isa, hints)?;
         self.editor.aliases.purge(&mut ctx.func);
-        self.stores.keep_seen_stores(ctx);
+        self.stores.keep_live_stores(ctx);
         self.drop_large_buffers();
         Ok(report)
     }
