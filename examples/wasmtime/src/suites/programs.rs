@@ -98,7 +98,7 @@ fn output(module: &Module) -> Result<String> {
     Ok(output)
 }
 
-/// Optimizes a dump with nothing but its own header and hints, and counts the checks left.
+/// Compiles a dump with nothing but its own header and hints, and counts the checks left.
 fn replay(before: &str) -> Result<usize> {
     let file = parse_test(before, ParseOptions::default())?;
     let isa = file.isa_spec.unique_isa().context("no target")?;
@@ -110,7 +110,8 @@ fn replay(before: &str) -> Result<usize> {
             hints.add_comment(comment.text, &func)?;
         }
         let mut ctx = cranelift_codegen::Context::for_function(func);
-        optimizer.optimize(&mut ctx, isa, &hints)?;
+        // As the hook does: `optimize` may add traps that guard stores, and they are no checks.
+        optimizer.compile(&mut ctx, isa, &hints)?;
         left += count(&ctx.func);
     }
     Ok(left)
