@@ -326,7 +326,8 @@ impl Report {
         self.ran_out_of_fuel
     }
 
-    /// The hints that matched no load, no call and no use of a value. Unless they are shared by many
+    /// The hints that matched no load, no call and no use of a value, and the relations that were
+    /// believed nowhere. Unless they are shared by many
     /// functions, look for a wrong offset, region or type.
     pub fn unmatched_hints(&self) -> &Hints {
         &self.unmatched_hints

@@ -29,7 +29,8 @@ use crate::passes::slots::SlotForwarding;
 use crate::passes::tidy::Tidy;
 use crate::passes::widths::Widths;
 use crate::rewrite::{
-    Assumptions, Editor, Hardening, StoreGuards, Transform, pin_loads, pin_loads_held_in_loops,
+    Assumptions, Editor, Hardening, Relations, StoreGuards, Transform, pin_loads,
+    pin_loads_held_in_loops,
 };
 use crate::{Config, Error, Hints, Pass, Report, trace};
 use cranelift_codegen::settings::OptLevel;
@@ -194,6 +195,8 @@ impl Run<'_> {
         self.assumptions
             .plant_hints(func, hints, &mut self.report.unmatched_hints);
         midend::prepare(self.ctx, self.isa)?;
+        let mut relations = Relations::new(&self.ctx.func, hints);
+        relations.plant_on_values(self.ctx, &mut self.assumptions);
         self.remove_copies()?;
         let (func, table) = (&mut self.ctx.func, &mut self.buffers.hints);
         self.report.unmatched_hints.append(table.compute(
@@ -203,6 +206,13 @@ impl Run<'_> {
             motion,
         ));
         self.assumptions.plant(func, &table.assumed);
+        relations.plant_on_fields(
+            self.ctx,
+            table,
+            self.isa.endianness(),
+            &mut self.assumptions,
+        );
+        relations.report(&mut self.report.unmatched_hints);
         self.end("prepare");
         Ok(Input {
             values,

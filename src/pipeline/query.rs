@@ -9,7 +9,7 @@ use crate::clif::snapshot::Snapshot;
 use crate::clif::values::is_defined_before;
 use crate::domain::{Range, Sign};
 use crate::pipeline::midend;
-use crate::rewrite::Assumptions;
+use crate::rewrite::{Assumptions, Relations};
 use crate::{Config, Effort, Error, Hints};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
@@ -107,6 +107,8 @@ impl Query {
         assumptions.plant_hints(&mut ctx.func, hints, &mut Hints::new());
         ctx.flowgraph();
         ctx.eliminate_unreachable_code(isa)?;
+        let mut relations = Relations::new(&ctx.func, hints);
+        relations.plant_on_values(ctx, &mut assumptions);
         ctx.remove_constant_phis(isa)?;
         for value in func.dfg.values() {
             query.resolved[value] = ctx.func.dfg.resolve_aliases(value).into();
@@ -116,6 +118,7 @@ impl Query {
         let mut table = HintTable::default();
         table.compute(&ctx.func, hints, isa.endianness(), Motion::LoadsStay);
         assumptions.plant(&mut ctx.func, &table.assumed);
+        relations.plant_on_fields(ctx, &table, isa.endianness(), &mut assumptions);
 
         let mut snapshot = Snapshot::default();
         snapshot.compute(&ctx.func);

@@ -69,7 +69,7 @@ impl Assumptions {
     }
 
     /// None if the function uses every code.
-    fn code(&mut self, func: &Function) -> Option<TrapCode> {
+    pub(super) fn code(&mut self, func: &Function) -> Option<TrapCode> {
         self.0 = self.0.or_else(|| unused_code(func));
         self.0
     }

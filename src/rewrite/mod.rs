@@ -5,7 +5,7 @@
 //! | `editor`, `transform`, `insert` | replaces values, inserts code, and puts off removals |
 //! | `aliases`, `pinning` | keeps labels and `can_move` loads right when a value is replaced |
 //! | `hardening`, `slice` | which values no fact from a branch may rewrite |
-//! | `assumptions` | carries hints on values through the mid-end |
+//! | `assumptions`, `relations` | carries hints on values, and those that compare two, through the mid-end |
 //! | `stores`, `addresses` | keeps the mid-end from dropping a live store |
 
 mod addresses;
@@ -15,6 +15,7 @@ mod editor;
 mod hardening;
 mod insert;
 mod pinning;
+mod relations;
 mod slice;
 mod stores;
 mod transform;
@@ -25,6 +26,7 @@ pub(crate) use editor::Editor;
 pub(crate) use hardening::Hardening;
 pub(crate) use insert::{after, before, reduce, test_equal};
 pub(crate) use pinning::{pin_loads, pin_loads_held_in_loops};
+pub(crate) use relations::Relations;
 pub(crate) use slice::Slice;
 pub(crate) use stores::StoreGuards;
 pub(crate) use transform::Transform;

@@ -80,6 +80,16 @@ fn hints_on_values() {
 }
 
 #[test]
+fn hints_on_relations() {
+    audit("value v1 slt v2", &[[-1, 0]], &[[0, 0], [0, -1]]);
+    audit("value v5 uge v3", &[[4, 4], [4, -1]], &[[4, 3]]);
+    audit("callee fn0 result 0 ult argument 0", &[[0, 9]], &[[0, -1]]);
+    // The first field is the cell, and the second its own address.
+    let fields = "fields i64 region 7 offset 8 ult param 0 offset 0";
+    audit(fields, &[[-1, 9]], &[[9, -1]]);
+}
+
+#[test]
 fn hints_on_callees() {
     audit("callee fn0 result 0 unsigned 0..=9", &[[77, 9]], &[[0, 10]]);
     audit("callee fn0 writes_nothing", &[[4, 4]], &[[4, 5]]);

@@ -9,9 +9,13 @@ function %f(i64) -> i64 {
     region0 = 7 "length"
     fn0 = u0:1() -> i64
     fn1 = u0:2() -> i64
+    fn2 = u0:3(i64, i32) -> i64
 block0(v0: i64):
     v1 = load.i64 notrap region0 v0+8
+    v4 = load.i64 notrap v0+32
     v2 = call fn0()
+    v5 = iconst.i32 0
+    v8 = call fn2(v4, v5)
     v6 -> v1
     v7 -> v2
     v3 = iadd v6, v2
@@ -25,6 +29,9 @@ const MATCHING: &str = "\
 ; hint: loads i64 region 7 offset 8 nonzero
 ; hint: callee fn0 result 0 nonzero
 ; hint: callee u0:1 writes_nothing
+; hint: value v6 ult v2
+; hint: callee u0:3 result 0 sle argument 0
+; hint: fields i64 region 7 offset 8 ne param 0 offset 32
 ";
 
 const UNMATCHED: &str = "\
@@ -36,6 +43,9 @@ const UNMATCHED: &str = "\
 ; hint: loads i64 region 8 offset 8 nonzero
 ; hint: callee fn1 result 0 nonzero
 ; hint: callee u0:9 writes_nothing
+; hint: value v7 ult v0
+; hint: callee u0:9 result 0 sle argument 0
+; hint: fields i64 region 7 offset 8 ule param 0 offset 40
 ";
 
 #[test]
@@ -55,14 +65,72 @@ fn just_the_hints_that_match_nothing_are_reported() {
 fn comments_are_added_all_or_none() {
     let (func, mut hints) = (case(SUBJECT).func, Hints::new());
     let comments = || MATCHING.lines().chain(["; prose"]);
-    assert_eq!(hints.add_comments(comments(), &func), Ok(5));
+    assert_eq!(hints.add_comments(comments(), &func), Ok(8));
     assert_eq!(hints.to_string(), MATCHING);
 
     let with_a_bad_one = comments().chain(["hint: value v99 nonzero", "hint: junk"]);
     let (index, error) = hints.add_comments(with_a_bad_one, &func).unwrap_err();
-    assert_eq!(index, 6);
+    assert_eq!(index, 9);
     assert_eq!(error.to_string(), "the function defines no value v99");
     assert_eq!(hints.to_string(), MATCHING);
+}
+
+#[test]
+fn a_bad_relation_is_refused_with_its_cause() {
+    let func = case(
+        &SUBJECT
+            .replace("(i64) -> i64 {", "(i64, i64) -> i64 {")
+            .replace("v0: i64", "v0: i64, v10: i64"),
+    )
+    .func;
+    for (hint, cause) in [
+        (
+            "value v1 ule v5",
+            "`value v1 ule v5` compares an i64 with an i32",
+        ),
+        ("value v1 ule v1", "names one value twice"),
+        ("value v1 ule v99", "the function defines no value v99"),
+        ("value v1 ule 5", "expected a value such as `v3`, found `5`"),
+        (
+            "value v1 <= v2",
+            "or a comparison such as `ule`, found `<=`",
+        ),
+        ("value v1 ule v2 nonzero", "expected the end of the hint"),
+        (
+            "callee fn2 result 0 ule argument 1",
+            "compares an i64 with an i32",
+        ),
+        (
+            "callee u0:3 result 0 ule argument 2",
+            "u0:3 has no argument 2",
+        ),
+        ("callee fn2 result 1 ule argument 0", "fn2 has no result 1"),
+        (
+            "callee fn9 result 0 ule argument 0",
+            "the function declares no fn9",
+        ),
+        (
+            "callee fn2 result 0 ule v0",
+            "expected `argument`, found `v0`",
+        ),
+        (
+            "fields i64 param 0 param 0 offset 8",
+            "expected a comparison",
+        ),
+        (
+            "fields i64 param 0 ule param 0 offset 0",
+            "names one field twice",
+        ),
+        ("fields i64 param 0 ule param 1", "starts at two parameters"),
+        (
+            "fields i64 region 7 ule param 2",
+            "the function has no parameter 2",
+        ),
+    ] {
+        let added = Hints::new().add_comment(&format!("hint: {hint}"), &func);
+        let error = added.unwrap_err().to_string();
+        assert!(error.contains(cause), "`{hint}`: {error}");
+    }
 }
 
 /// The e-graph may lift a `can_move` load above the branch under which its hint holds.

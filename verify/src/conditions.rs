@@ -26,7 +26,7 @@ use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     Block, BlockCall, Endianness, Function, Inst, InstructionData, Opcode, StackSlot, TrapCode,
-    Value,
+    Value, ValueDef,
 };
 use std::collections::HashMap;
 
@@ -352,6 +352,22 @@ impl Reader<'_> {
                     self.assume_bound(result, bound);
                 }
             }
+            for &(callee, hint) in &self.unit.hints.related_results {
+                if callee == func_ref
+                    && let Some(&result) = results.get(hint.result)
+                    && let Some(&argument) = dfg.inst_args(inst).get(hint.argument)
+                {
+                    self.assume_relation(hint.cc, [result, argument]);
+                }
+            }
+        }
+        for hint in &self.unit.hints.related_fields {
+            for pair in self.memory.related(hint, inst) {
+                if let [Some(a), Some(b)] = pair.map(|value| self.low_bits(value, hint.bits)) {
+                    let holds = self.out.terms.compare(hint.cc, a, b);
+                    self.assume(holds);
+                }
+            }
         }
     }
 
@@ -444,6 +460,34 @@ impl Reader<'_> {
             if let Some(term) = self.values[value].filter(|_| values.contains(&value)) {
                 self.assume_bound(term, bound);
             }
+        }
+        for &(cc, [a, b]) in &self.unit.hints.related_values {
+            let is_later = |own, other| {
+                values.contains(&own) && (values.contains(&other) || self.precedes(other, own))
+            };
+            if is_later(a, b) || is_later(b, a) {
+                self.assume_relation(cc, [a, b]);
+            }
+        }
+    }
+
+    /// Whether the definition of `a` dominates that of `b`. An alias has none.
+    fn precedes(&self, a: Value, b: Value) -> bool {
+        let (dfg, layout) = (&self.func.dfg, &self.func.layout);
+        let site = match dfg.value_def(b) {
+            ValueDef::Param(block, _) => layout.first_inst(block),
+            definition => definition.inst(),
+        };
+        dfg.value_is_real(a) && site.is_some_and(|site| self.flow.is_available(a, site))
+    }
+
+    /// Values of two types say nothing.
+    fn assume_relation(&mut self, cc: IntCC, values: [Value; 2]) {
+        if let [Some(a), Some(b)] = values.map(|value| self.values[value])
+            && self.out.terms.bits(a) == self.out.terms.bits(b)
+        {
+            let holds = self.out.terms.compare(cc, a, b);
+            self.assume(holds);
         }
     }
 

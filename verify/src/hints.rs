@@ -2,6 +2,7 @@
 
 use crate::term::Sign;
 use anyhow::{Context, Result, bail, ensure};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{ExternalName, FuncRef, Function, Value};
 use std::{iter::Peekable, str::SplitWhitespace};
 
@@ -28,11 +29,30 @@ pub enum Root {
     Region(u32),
 }
 
-pub struct LoadHint {
-    pub bits: u32,
+pub struct Place {
     pub root: Root,
     /// The offset of each pointer on the way, and then that of the load itself.
     pub offsets: Vec<i64>,
+}
+
+/// A comparison of two fields of one object.
+pub struct Fields {
+    pub bits: u32,
+    pub places: [Place; 2],
+    pub cc: IntCC,
+}
+
+/// A comparison of a result with an argument, each by its index.
+#[derive(Clone, Copy)]
+pub struct ResultRelation {
+    pub result: usize,
+    pub cc: IntCC,
+    pub argument: usize,
+}
+
+pub struct LoadHint {
+    pub bits: u32,
+    pub place: Place,
     pub bounds: Vec<Bound>,
     pub change: Change,
 }
@@ -43,16 +63,23 @@ pub struct Hints {
     pub loads: Vec<LoadHint>,
     pub results: Vec<(FuncRef, usize, Bound)>,
     pub write_nothing: Vec<FuncRef>,
+    pub related_values: Vec<(IntCC, [Value; 2])>,
+    pub related_results: Vec<(FuncRef, ResultRelation)>,
+    pub related_fields: Vec<Fields>,
 }
 
 impl Hints {
-    /// An audit tests each bound where it holds. Elsewhere it may be false: the mid-end can lift a load
+    /// An audit tests each bound and relation where it holds. Elsewhere it may be false: the mid-end can lift a load
     /// above the branch under which its hint is true.
     pub fn forget_bounds(&mut self) {
         self.values.clear();
         self.results.clear();
         self.loads.iter_mut().for_each(|hint| hint.bounds.clear());
+        self.related_values.clear();
+        self.related_results.clear();
+        self.related_fields.clear();
     }
+
     /// Adds the hint in a comment of `func`, if there is one.
     pub fn add_comment(&mut self, comment: &str, func: &Function) -> Result<()> {
         let comment = comment.trim_start_matches(|c: char| c == ';' || c.is_whitespace());
@@ -66,13 +93,21 @@ impl Hints {
         let mut words = Words(text.split_whitespace().peekable());
         match words.next()? {
             "value" => {
-                let value = Value::with_number(words.numbered("v")?);
-                let value = value.filter(|&value| func.dfg.value_is_valid(value));
-                let value = value.context("the function has no such value")?;
-                let bounds = words.bounds()?.into_iter();
-                self.values.extend(bounds.map(|bound| (value, bound)));
+                let value = words.value(func)?;
+                if let Some(cc) = words.comparison() {
+                    self.related_values.push((cc, [value, words.value(func)?]));
+                } else {
+                    let bounds = words.bounds()?.into_iter();
+                    self.values.extend(bounds.map(|bound| (value, bound)));
+                }
             }
             "loads" => self.loads.push(words.loads()?),
+            "fields" => {
+                let (bits, first) = (words.numbered("i")?, words.place()?);
+                let cc = words.comparison().context("expected a comparison")?;
+                let places = [first, words.place()?];
+                self.related_fields.push(Fields { bits, places, cc });
+            }
             "callee" => {
                 let callees = words.callees(func)?;
                 if words.accept("writes_nothing") {
@@ -82,21 +117,36 @@ impl Hints {
                         words.accept("result"),
                         "expected `writes_nothing` or `result`"
                     );
-                    let index = number(words.next()?)?;
-                    for bound in words.bounds()? {
-                        let hints = callees.iter().map(|&callee| (callee, index, bound));
-                        self.results.extend(hints);
-                    }
+                    self.add_result(&mut words, &callees)?;
                 }
             }
             // To assume less than a hint says is sound.
             "stack_maps" | "null_faults" => return Ok(()),
-            other => bail!("expected `value`, `loads` or `callee`, found `{other}`"),
+            other => bail!("expected `value`, `loads`, `fields` or `callee`, found `{other}`"),
         }
         match words.0.next() {
             Some(word) => bail!("expected the end of the hint, found `{word}`"),
             None => Ok(()),
         }
+    }
+
+    fn add_result(&mut self, words: &mut Words<'_>, callees: &[FuncRef]) -> Result<()> {
+        let result = number(words.next()?)?;
+        if let Some(cc) = words.comparison() {
+            ensure!(words.accept("argument"), "expected `argument`");
+            let argument = number(words.next()?)?;
+            let relation = ResultRelation {
+                result,
+                cc,
+                argument,
+            };
+            (self.related_results).extend(callees.iter().map(|&callee| (callee, relation)));
+            return Ok(());
+        }
+        for bound in words.bounds()? {
+            (self.results).extend(callees.iter().map(|&callee| (callee, result, bound)));
+        }
+        Ok(())
     }
 }
 
@@ -118,8 +168,19 @@ impl<'a> Words<'a> {
         number.with_context(|| format!("expected `{prefix}` and a number, found `{word}`"))
     }
 
-    fn loads(&mut self) -> Result<LoadHint> {
-        let bits = self.numbered("i")?;
+    fn value(&mut self, func: &Function) -> Result<Value> {
+        let value = Value::with_number(self.numbered("v")?);
+        let value = value.filter(|&value| func.dfg.value_is_valid(value));
+        value.context("the function has no such value")
+    }
+
+    fn comparison(&mut self) -> Option<IntCC> {
+        let cc = self.0.peek()?.parse().ok()?;
+        self.0.next();
+        Some(cc)
+    }
+
+    fn place(&mut self) -> Result<Place> {
         let root = match self.next()? {
             "param" => Root::Param(number(self.next()?)?),
             "region" => Root::Region(number(self.next()?)?),
@@ -131,6 +192,11 @@ impl<'a> Words<'a> {
         }
         let has_offset = self.accept("offset");
         offsets.push(if has_offset { number(self.next()?)? } else { 0 });
+        Ok(Place { root, offsets })
+    }
+
+    fn loads(&mut self) -> Result<LoadHint> {
+        let (bits, place) = (self.numbered("i")?, self.place()?);
         let (mut bounds, mut change) = (Vec::new(), Change::Any);
         while self.0.peek().is_some() {
             if self.accept("stable") {
@@ -143,8 +209,7 @@ impl<'a> Words<'a> {
         }
         Ok(LoadHint {
             bits,
-            root,
-            offsets,
+            place,
             bounds,
             change,
         })

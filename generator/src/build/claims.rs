@@ -56,7 +56,7 @@ impl Claim {
         Self { relation, ..self }
     }
 
-    fn code(self) -> IntCC {
+    pub fn code(self) -> IntCC {
         match (self.relation, self.signed) {
             (Relation::Below, false) => IntCC::UnsignedLessThan,
             (Relation::Below, true) => IntCC::SignedLessThan,

@@ -14,6 +14,8 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 /// The address of one of the `RECORDS`.
 const POINTER: i32 = 0;
 const LOG: i32 = 8;
+/// Two fields that a hint relates.
+pub const PAIR: [i32; 2] = [16, 24];
 /// Two records with the same cells.
 const RECORDS: [i32; 2] = [32, 64];
 const MAX_CELLS: usize = 4;

@@ -16,6 +16,7 @@ mod loops;
 mod memory;
 mod movable;
 mod operations;
+mod relations;
 mod stores;
 mod terms;
 mod unions;
@@ -219,6 +220,7 @@ impl<'a, 'b> Builder<'a, 'b> {
             (3, Self::write),
             (2, Self::live_store),
             (2, Self::call),
+            (3, Self::hinted_relation),
             (3 * in_loop, Self::leave_iteration),
             (9 * nests, Self::conditional),
             (12 * nests, Self::counted_loop),

@@ -17,7 +17,7 @@
 
 use super::places::{PlaceFacts, PlaceTree};
 use crate::AuditFailure;
-use crate::api::hints::{Bounds, Callee, Hints};
+use crate::api::hints::{Bounds, Callee, Hints, Relation};
 use crate::clif::values::{base_and_offset, floats, insts, native_load};
 use crate::domain::Width;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap, packed_option::PackedOption};
@@ -158,6 +158,7 @@ impl HintTable {
             loads: Vec::new(),
             ..hints.clone()
         };
+        (lasting.relations).retain(|relation| matches!(relation, Relation::Call { .. }));
         for (index, hint) in hints.loads.iter().enumerate() {
             let is_true = |id| self.places[id].is_fixed || !misleading.contains(id);
             if self.places.of_hint(index).is_some_and(is_true) {

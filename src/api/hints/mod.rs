@@ -1,10 +1,12 @@
 //! What the embedder knows and CLIF cannot say.
 
 mod bounds;
+mod relations;
 mod text;
 mod validate;
 
 pub(crate) use bounds::Bounds;
+pub(crate) use relations::Relation;
 
 use cranelift_codegen::ir::{FuncRef, Type, UserExternalName, Value};
 use std::ops::RangeInclusive;
@@ -31,6 +33,7 @@ pub struct Hints {
     pub(crate) loads: Vec<LoadHint>,
     pub(crate) results: Vec<(Callee, usize, ValueHint)>,
     pub(crate) write_nothing: Vec<Callee>,
+    pub(crate) relations: Vec<Relation>,
 }
 
 impl Hints {
@@ -45,6 +48,7 @@ impl Hints {
         self.loads.clear();
         self.results.clear();
         self.write_nothing.clear();
+        self.relations.clear();
     }
 
     /// Whether there are no hints.
@@ -57,6 +61,7 @@ impl Hints {
         self.loads.extend(other.loads);
         self.results.extend(other.results);
         self.write_nothing.extend(other.write_nothing);
+        self.relations.extend(other.relations);
     }
 
     /// Starts a hint that holds whenever `value` has just been defined.

@@ -2,7 +2,8 @@
 
 use super::validate::refuse;
 use super::{Bound, Callee, Change, HintError, Hints, Place, Root, ValueHint};
-use cranelift_codegen::ir::{FuncRef, Function, UserExternalName, Value, types};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{FuncRef, Function, Type, UserExternalName, Value, types};
 use std::{cell::OnceCell, fmt, iter::Peekable, ops::RangeInclusive, str::SplitWhitespace};
 
 impl Hints {
@@ -65,7 +66,10 @@ fn after_keyword(comment: &str) -> Result<Option<&str>, HintError> {
     // `hint value v0 nonzero` is a slip, but `Hints on loads` is prose.
     let mut words = rest.split(|c: char| !c.is_alphanumeric());
     let next = words.find(|word| !word.is_empty()).unwrap_or_default();
-    if matches!(&*next.to_lowercase(), "value" | "loads" | "callee") {
+    if matches!(
+        &*next.to_lowercase(),
+        "value" | "loads" | "fields" | "callee"
+    ) {
         return refuse(format!("expected `:` after `{keyword}`"));
     }
     Ok(None)
@@ -77,24 +81,34 @@ impl Words<'_> {
     fn hint(mut self) -> Result<Hints, HintError> {
         let mut hints = Hints::new();
         if self.accept("value") {
-            let value = self.read("a value such as `v3`", |word| {
-                Value::with_number(word.strip_prefix('v')?.parse().ok()?)
-            })?;
-            self.bounds(hints.value(value))?;
+            let value = self.value()?;
+            match self.comparison() {
+                Some(cc) => hints.relate_values(value, cc, self.value()?),
+                None => self.bounds(hints.value(value))?,
+            }
         } else if self.accept("loads") {
             self.loads(&mut hints)?;
+        } else if self.accept("fields") {
+            let (ty, first) = (self.ty()?, self.place()?);
+            let Some(cc) = self.comparison() else {
+                return self.expected("a comparison such as `ule`");
+            };
+            hints.relate_fields(ty, first, cc, self.place()?);
         } else if self.accept("callee") {
             let callee = self.read("a callee such as `fn0` or `u0:1`", callee)?;
             if self.accept("writes_nothing") {
                 hints.writes_nothing(callee);
             } else if self.accept("result") {
                 let index = self.read("the index of a result", number)?;
-                self.bounds(hints.result(callee, index))?;
+                match self.comparison() {
+                    Some(cc) => hints.relate_result(callee, index, cc, self.argument()?),
+                    None => self.bounds(hints.result(callee, index))?,
+                }
             } else {
                 return self.expected("`writes_nothing` or `result`");
             }
         } else {
-            return self.expected("`value`, `loads` or `callee`");
+            return self.expected("`value`, `loads`, `fields` or `callee`");
         }
         match self.0.peek() {
             Some(_) => self.expected("the end of the hint"),
@@ -102,12 +116,34 @@ impl Words<'_> {
         }
     }
 
-    fn loads(&mut self, hints: &mut Hints) -> Result<(), HintError> {
-        let ty = self.read("`i8`, `i16`, `i32` or `i64`", |word| {
+    fn value(&mut self) -> Result<Value, HintError> {
+        self.read("a value such as `v3`", |word| {
+            Value::with_number(word.strip_prefix('v')?.parse().ok()?)
+        })
+    }
+
+    fn argument(&mut self) -> Result<usize, HintError> {
+        if !self.accept("argument") {
+            return self.expected("`argument`");
+        }
+        self.read("the index of an argument", number)
+    }
+
+    fn comparison(&mut self) -> Option<IntCC> {
+        let cc = self.0.peek()?.parse().ok()?;
+        self.0.next();
+        Some(cc)
+    }
+
+    fn ty(&mut self) -> Result<Type, HintError> {
+        self.read("`i8`, `i16`, `i32` or `i64`", |word| {
             let types = [types::I8, types::I16, types::I32, types::I64];
             types.into_iter().find(|ty| ty.to_string() == word)
-        })?;
-        let hint = hints.loads(ty, self.place()?);
+        })
+    }
+
+    fn loads(&mut self, hints: &mut Hints) -> Result<(), HintError> {
+        let hint = hints.loads(self.ty()?, self.place()?);
         loop {
             if self.accept("stable") {
                 hint.stable();
@@ -141,7 +177,11 @@ impl Words<'_> {
     }
 
     fn bounds(&mut self, hint: &mut ValueHint) -> Result<(), HintError> {
-        while hint.bounds.is_empty() || self.0.peek().is_some() {
+        self.bound(
+            hint,
+            "`unsigned`, `signed`, `nonzero` or a comparison such as `ule`",
+        )?;
+        while self.0.peek().is_some() {
             self.bound(hint, "`unsigned`, `signed` or `nonzero`")?;
         }
         Ok(())
@@ -231,6 +271,9 @@ impl fmt::Display for Hints {
         for callee in &self.write_nothing {
             let subject = format_args!("callee {callee}");
             line(subject, &ValueHint::default(), " writes_nothing")?;
+        }
+        for relation in &self.relations {
+            writeln!(f, "; hint: {relation}")?;
         }
         Ok(())
     }

@@ -15,6 +15,7 @@
 //! docs/soundness.md, for one thread. Each guess costs one walk, at worst of the whole function.
 
 mod access;
+mod fields;
 mod numbering;
 
 pub use access::{Access, Location};
@@ -144,7 +145,7 @@ impl<'a> Memory<'a> {
         let bits = self.accesses[load].map(|access| access.location.bits);
         let hints = self.hints.loads.iter();
         hints.filter(move |hint| {
-            Some(hint.bits) == bits && self.is_at(load, hint.root, &hint.offsets)
+            Some(hint.bits) == bits && self.is_at(load, hint.place.root, &hint.place.offsets)
         })
     }
 
