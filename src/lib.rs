@@ -6,7 +6,8 @@
 //!
 //! [`optimize`] and [`compile`] need nothing more. An [`Optimizer`] adds a [`Config`], [`Hints`] and
 //! reused buffers. Each gives a [`Report`]. [`Effort`] sets how much compile time is spent. With
-//! `cranelift-module`, see [`lowering_isa`]. A [`Query`] gives ranges and relations, and changes nothing.
+//! `cranelift-module`, use `ProvingModule`, of the feature `module`.
+//! A [`Query`] gives ranges and relations, and changes nothing.
 //!
 //! Results, effects, traps and their order never change. When unsure, it keeps the check.
 //! docs/architecture.md maps the crate.
@@ -26,6 +27,8 @@ mod pipeline;
 mod rewrite;
 
 pub use api::*;
+#[cfg(feature = "module")]
+pub use pipeline::ProvingModule;
 pub use pipeline::{Optimizer, Query, Runs, Timings, ValueRange, lowering_isa};
 
 // No part of the API: support/tests/fills.rs proves this table.

@@ -183,6 +183,7 @@ impl AuditFailure {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     passes: u32,
+    pub(crate) mid_end: bool,
     pub(crate) harden: bool,
     pub(crate) audit: bool,
     pub(crate) remarks: bool,
@@ -197,6 +198,7 @@ impl Default for Config {
     fn default() -> Self {
         let config = Self {
             passes: 0,
+            mid_end: true,
             harden: true,
             audit: false,
             remarks: false,
@@ -216,6 +218,14 @@ impl Config {
     #[must_use]
     pub fn effort(mut self, effort: Effort) -> Self {
         self.effort = effort;
+        self
+    }
+
+    /// Whether to run Cranelift's mid-end, as the ISA's flags ask. On by default. Turn it off if you run
+    /// `Context::optimize` yourself first. Hints must then be true of the function as that has left it.
+    #[must_use]
+    pub fn mid_end(mut self, on: bool) -> Self {
+        self.mid_end = on;
         self
     }
 
@@ -265,7 +275,7 @@ impl Config {
     }
 
     /// Switches these passes on and all others off, [`Pass::Early`] too unless it is listed.
-    /// Cranelift's mid-end always runs.
+    /// Cranelift's mid-end still runs.
     #[must_use]
     pub fn only(mut self, passes: impl IntoIterator<Item = Pass>) -> Self {
         self.passes = passes.into_iter().fold(0, |all, pass| all | pass.bit());
@@ -294,6 +304,7 @@ impl Config {
         // No `..`: a new setting must be placed here before the crate builds.
         let Self {
             passes,
+            mid_end,
             harden,
             audit,
             remarks: _,
@@ -304,7 +315,7 @@ impl Config {
         } = self;
         let version_loops = self.versions_loops();
         format!(
-            "clif-prove {} sources={} cranelift {} passes={passes:x} harden={harden} audit={audit} \
+            "clif-prove {} sources={} cranelift {} passes={passes:x} mid_end={mid_end} harden={harden} audit={audit} \
              effort={effort} versioning={version_loops} fuel={fuel_per_inst} limit={rewrite_limit:?} rules={:x}",
             env!("CARGO_PKG_VERSION"),
             env!("CLIF_PROVE_SOURCES"),

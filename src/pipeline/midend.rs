@@ -1,5 +1,6 @@
 //! Runs Cranelift's mid-end, and says which functions the passes must leave alone.
 
+use crate::Config;
 use crate::clif::flags::{has_room_to_pin, pin_all_loads};
 use crate::clif::values::insts;
 use crate::rewrite::StoreGuards;
@@ -13,9 +14,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 /// Cranelift numbers a block's parameters with 16 bits, and the passes may add up to about 1,200.
 const MAX_PARAMS: usize = 64_000;
 
+/// Whether [`optimize`] runs the e-graph.
+pub(crate) fn has_egraph(isa: &dyn TargetIsa, config: &Config) -> bool {
+    config.mid_end && isa.flags().opt_level() != OptLevel::None
+}
+
 /// The start of `Context::optimize`. It leaves no unreachable block.
-pub(crate) fn prepare(ctx: &mut Context, isa: &dyn TargetIsa) -> CodegenResult<()> {
-    if isa.flags().enable_nan_canonicalization() {
+pub(crate) fn prepare(
+    ctx: &mut Context,
+    isa: &dyn TargetIsa,
+    config: &Config,
+) -> CodegenResult<()> {
+    if config.mid_end && isa.flags().enable_nan_canonicalization() {
         ctx.canonicalize_nans(isa)?;
     }
     ctx.verify_if(isa)?;
@@ -34,9 +44,10 @@ pub(crate) fn remove_unreachable_blocks(
 pub(crate) fn optimize(
     ctx: &mut Context,
     isa: &dyn TargetIsa,
+    config: &Config,
     stores: &mut StoreGuards,
 ) -> CodegenResult<()> {
-    if isa.flags().opt_level() != OptLevel::None {
+    if has_egraph(isa, config) {
         run_egraph(ctx, isa, stores)?;
     }
     // The above may have freed a `can_move` load for a later mid-end to lift.

@@ -3,6 +3,8 @@
 mod census;
 mod lowering;
 mod midend;
+#[cfg(feature = "module")]
+mod module;
 mod phases;
 mod query;
 mod record;
@@ -10,6 +12,8 @@ mod timings;
 mod versioning;
 
 pub use lowering::lowering_isa;
+#[cfg(feature = "module")]
+pub use module::ProvingModule;
 pub use query::{Query, Runs, ValueRange};
 pub use timings::Timings;
 
@@ -66,6 +70,7 @@ impl Optimizer {
     }
 
     /// Runs Cranelift's mid-end on `ctx.func`, with the passes of the [`Config`] before and after its e-graph.
+    /// For a function that has been through the mid-end already, see [`Config::mid_end`].
     ///
     /// # Errors
     ///
@@ -132,6 +137,8 @@ impl Optimizer {
         hints: &Hints,
     ) -> Result<Report, Error> {
         self.timer.start();
+        let original = lowering::original(isa);
+        let isa = original.as_deref().unwrap_or(isa);
         ctx.verify_if(isa)?;
         hints.validate(&ctx.func)?;
         // Cranelift's verifier accepts a function with no blocks, but its mid-end does not.
@@ -210,10 +217,10 @@ impl Optimizer {
         } = &mut *self.buffers;
         editor.start(&self.config);
         *hints = Default::default();
-        midend::prepare(ctx, isa)?;
+        midend::prepare(ctx, isa, &self.config)?;
         ctx.remove_constant_phis(isa)?;
         editor.aliases.resolve_all(&mut ctx.func);
-        midend::optimize(ctx, isa, stores)?;
+        midend::optimize(ctx, isa, &self.config, stores)?;
         if has_room_to_pin(&ctx.func) {
             census.take(ctx, isa, Assumptions::default());
             pin_loads(&mut ctx.func, &census.movable_loads);

@@ -33,7 +33,6 @@ use crate::rewrite::{
     pin_loads_held_in_loops,
 };
 use crate::{Config, Error, Hints, Pass, Report, trace};
-use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{Context, ir::Function, ir::Inst, isa::TargetIsa};
 
 /// The tables that are reused from function to function.
@@ -177,7 +176,7 @@ impl Run<'_> {
     }
 
     fn has_egraph(&self) -> bool {
-        self.isa.flags().opt_level() != OptLevel::None
+        midend::has_egraph(self.isa, self.config)
     }
 
     /// Ties each hint to its place in the input, before anything is moved or merged.
@@ -194,7 +193,7 @@ impl Run<'_> {
         unshare_tables(func);
         self.assumptions
             .plant_hints(func, hints, &mut self.report.unmatched_hints);
-        midend::prepare(self.ctx, self.isa)?;
+        midend::prepare(self.ctx, self.isa, self.config)?;
         let mut relations = Relations::new(&self.ctx.func, hints);
         relations.plant_on_values(self.ctx, &mut self.assumptions);
         self.remove_copies()?;
@@ -279,7 +278,7 @@ impl Run<'_> {
     }
 
     fn egraph(&mut self) -> Result<(), Error> {
-        midend::optimize(self.ctx, self.isa, &mut self.buffers.stores)?;
+        midend::optimize(self.ctx, self.isa, self.config, &mut self.buffers.stores)?;
         self.end("e-graph");
         Ok(())
     }
@@ -600,7 +599,7 @@ pub(super) fn options<'a>(
     // The e-graph has merged the loads that it knows to be repeats.
     let repeats = if !config.removes_checks() {
         Repeats::None
-    } else if isa.flags().opt_level() == OptLevel::None || hints.has_quiet_callees() {
+    } else if !midend::has_egraph(isa, config) || hints.has_quiet_callees() {
         Repeats::All
     } else {
         Repeats::OfReadonly

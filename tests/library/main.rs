@@ -9,6 +9,8 @@ mod kernels;
 mod layers;
 mod limits;
 mod metadata;
+#[cfg(feature = "module")]
+mod module;
 mod oddities;
 mod query;
 mod remedies;

@@ -1,5 +1,6 @@
 //! A user of `JITModule` and `ObjectModule`, outside the checkout. `check` builds and runs it.
 
+use clif_prove::{Config, ProvingModule};
 use cranelift_codegen::ir::{AbiParam, InstBuilder, TrapCode, condcodes::IntCC, types::I64};
 use cranelift_codegen::settings::{self, Flags};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
@@ -62,7 +63,16 @@ fn main() -> Result<()> {
                 .any(|name| name == b"slot")
         );
     }
+
+    let isa = cranelift_native::builder()?.finish(Flags::new(settings::builder()))?;
+    let mut wrapped = ProvingModule::new(isa, Config::default(), |isa| {
+        let builder = ObjectBuilder::new(isa, "slot", default_libcall_names())?;
+        Ok(ObjectModule::new(builder))
+    })?;
+    assert_eq!(define(&mut wrapped, false)?.1, 0);
+    assert_eq!(wrapped.report().checks().removed, 1);
+    assert!(!wrapped.into_inner().finish().emit()?.is_empty());
     eprintln!("the check is gone from a JITModule and from an ObjectModule");
-    println!("{}", clif_prove::Config::default().fingerprint());
+    println!("{}", Config::default().fingerprint());
     Ok(())
 }
