@@ -1,4 +1,4 @@
-//! Compiles rules/*.rules to ISLE, and that to Rust. It refuses a rule that has no proof on
+//! Compiles rules/*.rules, and any rules of the embedder's, to ISLE and that to Rust. It refuses a rule that has no proof on
 //! record, and so needs no prover itself. It also hashes the library's sources, for
 //! `Config::fingerprint`.
 
@@ -9,10 +9,11 @@ use std::{env, error::Error, fs, hash::Hasher, io, path::Path, path::PathBuf, pr
 
 const TOOL: &str = "src/bin";
 const RULES: &str = "rules";
-const RECORD: &str = "rules/proofs.txt";
+const RECORD: &str = "proofs.txt";
+/// Names one more folder like `RULES`.
+const OWN_RULES: &str = "CLIF_PROVE_RULES";
 
 fn main() -> ExitCode {
-    println!("cargo::rerun-if-changed={RULES}");
     let mut hasher = SipHasher24::new();
     if let Err(error) = hash_sources("src", &mut hasher) {
         eprintln!("cannot read src: {error}");
@@ -24,8 +25,7 @@ fn main() -> ExitCode {
     match generate() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("{error}\n\nTo prove the rules and record that, run:");
-            eprintln!("    isle-rules/run prove --record {RECORD} {RULES}");
+            eprintln!("{error}");
             ExitCode::FAILURE
         }
     }
@@ -54,13 +54,48 @@ fn hash_sources(folder: &str, hasher: &mut SipHasher24) -> io::Result<()> {
     Ok(())
 }
 
-fn generate() -> Result<(), Box<dyn Error>> {
-    let rules = RuleSet::new(Source::read(Path::new(RULES))?).map_err(lines)?;
-    let record = fs::read_to_string(RECORD).map_err(|error| format!("{RECORD}: {error}"))?;
-    let errors = [rules.termination_errors(), rules.unrecorded(&record)].concat();
-    if !errors.is_empty() {
-        return Err(lines(errors).into());
+fn folders() -> Result<Vec<PathBuf>, String> {
+    println!("cargo::rerun-if-env-changed={OWN_RULES}");
+    let own = env::var_os(OWN_RULES).filter(|folder| !folder.is_empty());
+    let own = own.map(PathBuf::from);
+    // This script runs in clif-prove's own folder, and cannot know the embedder's.
+    if let Some(folder) = own.as_ref().filter(|folder| folder.is_relative()) {
+        return Err(format!(
+            "{OWN_RULES} must be an absolute path. In .cargo/config.toml, write:\n    [env]\n    \
+             {OWN_RULES} = {{ value = {folder:?}, relative = true }}"
+        ));
     }
+    Ok([RULES.into()].into_iter().chain(own).collect())
+}
+
+/// The rules of all folders, if each rule has a proof in one of their records.
+fn proved_rules(folders: &[PathBuf]) -> Result<RuleSet, Box<dyn Error>> {
+    let (mut sources, mut records) = (Vec::new(), String::new());
+    let last = folders.last().ok_or("there is no folder of rules")?;
+    let advice = format!(
+        "To prove the rules and record that, run in a checkout of clif-prove:\n    \
+         isle-rules/run prove --record {} {}",
+        last.join(RECORD).display(),
+        Vec::from_iter(folders.iter().map(|folder| folder.display().to_string())).join(" "),
+    );
+    for folder in folders {
+        println!("cargo::rerun-if-changed={}", folder.display());
+        sources.extend(Source::read(folder)?);
+        let path = folder.join(RECORD);
+        let record = fs::read_to_string(&path);
+        records += &record.map_err(|error| format!("{}: {error}\n\n{advice}", path.display()))?;
+        records += "\n";
+    }
+    let rules = RuleSet::new(sources).map_err(lines)?;
+    let errors = [rules.termination_errors(), rules.unrecorded(&records)].concat();
+    if !errors.is_empty() {
+        return Err(format!("{}\n\n{advice}", lines(errors)).into());
+    }
+    Ok(rules)
+}
+
+fn generate() -> Result<(), Box<dyn Error>> {
+    let rules = proved_rules(&folders()?)?;
     for line in lines(rules.skipped_proofs()).lines() {
         println!("cargo::warning={line}");
     }
@@ -75,6 +110,7 @@ fn generate() -> Result<(), Box<dyn Error>> {
     let matcher = compile::from_files([isle], &options).map_err(|errors| format!("{errors:?}"))?;
     fs::write(out.join("isle.rs"), matcher)?;
     fs::write(out.join("table.rs"), rules.to_table())?;
+    fs::write(out.join("facts.rs"), RuleSet::facts_in_rust())?;
     fs::write(out.join("checks.rs"), rules.to_rust())?;
     Ok(())
 }

@@ -3,6 +3,9 @@
 use crate::source::{Source, Span};
 use std::{fmt, sync::Arc};
 
+/// Reading stops after so many errors.
+pub(crate) const MAX_ERRORS: usize = 100;
+
 /// An error or a warning. `Display` gives it without quoting the source.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
@@ -17,6 +20,12 @@ struct Label {
     source: Arc<Source>,
     span: Span,
     text: String,
+    /// Whether it only tells why another place is wrong.
+    #[cfg_attr(
+        not(feature = "cli"),
+        expect(dead_code, reason = "only `render` shows it")
+    )]
+    is_cause: bool,
 }
 
 impl Diagnostic {
@@ -47,6 +56,7 @@ impl Diagnostic {
             source: Arc::clone(source),
             span,
             text: text.into(),
+            is_cause: false,
         });
         self
     }
@@ -71,9 +81,15 @@ impl Diagnostic {
             .chunk_by(|a, b| Arc::ptr_eq(&a.source, &b.source));
         let snippets = by_file.map(|labels| {
             let source = &labels[0].source;
-            let underlines = labels.iter().map(|Label { span, text, .. }| {
-                let underline = AnnotationKind::Primary.span(span.start..span.end);
-                underline.label((!text.is_empty()).then_some(text))
+            let underlines = labels.iter().map(|label| {
+                let kind = if label.is_cause {
+                    AnnotationKind::Context
+                } else {
+                    AnnotationKind::Primary
+                };
+                let Label { span, text, .. } = label;
+                kind.span(span.start..span.end)
+                    .label((!text.is_empty()).then_some(text))
             });
             Snippet::source(&source.text)
                 .path(&source.name)
@@ -90,7 +106,10 @@ impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let level = if self.is_error { "error" } else { "warning" };
         write!(f, "{level}: {}", self.message)?;
-        for Label { source, span, text } in &self.labels {
+        for Label {
+            source, span, text, ..
+        } in &self.labels
+        {
             write!(f, "\n  {}: {text}", source.place(*span))?;
         }
         self.notes
@@ -103,8 +122,10 @@ impl std::error::Error for Diagnostic {}
 
 /// A fault in the text being read. The caller knows which text that is.
 pub(crate) struct Fault {
-    span: Span,
+    pub span: Span,
     message: String,
+    /// Other places that bear on it.
+    causes: Vec<(Span, String)>,
     note: Option<String>,
 }
 
@@ -113,6 +134,7 @@ impl Fault {
         Self {
             span,
             message: message.into(),
+            causes: Vec::new(),
             note: None,
         }
     }
@@ -124,8 +146,21 @@ impl Fault {
         }
     }
 
+    pub fn cause(mut self, span: Span, text: String) -> Self {
+        self.causes.push((span, text));
+        self
+    }
+
     pub fn within(self, source: &Arc<Source>) -> Diagnostic {
-        let error = Diagnostic::error(self.message).label(source, self.span, "");
+        let mut error = Diagnostic::error(self.message).label(source, self.span, "");
+        for (span, text) in self.causes {
+            error.labels.push(Label {
+                source: Arc::clone(source),
+                span,
+                text,
+                is_cause: true,
+            });
+        }
         self.note.into_iter().fold(error, Diagnostic::note)
     }
 }

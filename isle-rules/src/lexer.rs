@@ -1,12 +1,17 @@
 //! Splits text into tokens. Line ends and indentation mean nothing, except to end a comment.
 
-use crate::{diagnostic::Fault, source::Span};
+use crate::{
+    diagnostic::{Fault, MAX_ERRORS},
+    source::Span,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Name,
     Number(u64),
     Symbol,
+    /// Text that is no token. It has been reported.
+    Bad,
     End,
 }
 
@@ -36,8 +41,8 @@ fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-/// The tokens of `text`. The last is of kind [`Kind::End`].
-pub(crate) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Fault> {
+/// The tokens of `text`. The last is of kind [`Kind::End`]. Adds a fault for each that is [`Kind::Bad`].
+pub(crate) fn tokens<'a>(text: &'a str, faults: &mut Vec<Fault>) -> Vec<Token<'a>> {
     let mut tokens = Vec::new();
     let mut rest = text.trim_start();
     while let Some(first) = rest.chars().next() {
@@ -55,28 +60,25 @@ pub(crate) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Fault> {
         let (kind, length) = if is_word(first) {
             let length = rest.find(|c| !is_word(c)).unwrap_or(rest.len());
             if first.is_ascii_digit() {
-                (Kind::Number(number(&rest[..length], span(length))?), length)
+                (
+                    number(&rest[..length], span(length)).map(Kind::Number),
+                    length,
+                )
             } else {
-                (Kind::Name, length)
+                (Ok(Kind::Name), length)
             }
         } else if let Some((symbol, advice)) = FOREIGN.iter().find(|(s, _)| rest.starts_with(s)) {
-            return Err(
-                Fault::new(span(symbol.len()), format!("unexpected `{symbol}`")).note(*advice),
-            );
+            let fault = Fault::new(span(symbol.len()), format!("unexpected `{symbol}`"));
+            (Err(fault.note(*advice)), symbol.len())
         } else if let Some(symbol) = SYMBOLS.iter().find(|symbol| begins_with(rest, symbol)) {
-            (Kind::Symbol, symbol.len())
+            (Ok(Kind::Symbol), symbol.len())
         } else {
-            let fault = Fault::new(
-                span(first.len_utf8()),
-                format!("unexpected character {first:?}"),
-            );
-            return Err(match first {
-                '!' => fault.note("write `not`, or `~` for the bits"),
-                '/' => fault.note("write `//`, or `udiv(a, b)`"),
-                ';' => fault.note("a comment starts with `#`, and a statement needs no ending"),
-                _ => fault,
-            });
+            (Err(stray(first, span(first.len_utf8()))), first.len_utf8())
         };
+        let kind = kind.unwrap_or_else(|fault| {
+            faults.extend((faults.len() <= MAX_ERRORS).then_some(fault));
+            Kind::Bad
+        });
         tokens.push(Token {
             kind,
             text: &rest[..length],
@@ -90,7 +92,17 @@ pub(crate) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Fault> {
         text: "",
         span: Span { start: end, end },
     });
-    Ok(tokens)
+    tokens
+}
+
+fn stray(character: char, span: Span) -> Fault {
+    let fault = Fault::new(span, format!("unexpected character {character:?}"));
+    match character {
+        '!' => fault.note("write `not`, or `~` for the bits"),
+        '/' => fault.note("write `//`, or `udiv(a, b)`"),
+        ';' => fault.note("a comment starts with `#`, and a statement needs no ending"),
+        _ => fault,
+    }
 }
 
 /// In `a <upper` the `u` belongs to the name.

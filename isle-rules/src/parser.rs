@@ -1,10 +1,11 @@
 //! Tokens to syntax trees. Patterns, targets and expressions share one grammar, with Python's
 //! precedence; `typing` tells them apart.
 //!
-//! The limits here bound the depth of every tree, so later stages may recurse.
+//! The limits here bound the depth of every tree, so later stages may recurse. After a fault, reading
+//! goes on at the next statement or rule.
 
 use crate::{
-    diagnostic::Fault,
+    diagnostic::{Fault, MAX_ERRORS},
     lexer::{self, Kind, Token},
     op::Comparison,
     rule::{Binary, Unary},
@@ -97,20 +98,23 @@ fn infix(text: &str) -> Option<(Level, Infix)> {
 
 const KEYWORDS: &[&str] = &["and", "or", "not", "check", "widths", "after", "SORRY_Z3"];
 
-/// The rules of a file, or its first fault.
-pub(crate) fn parse(text: &str) -> Result<Vec<RuleSyntax<'_>>, Fault> {
+/// The rules of a file that have no fault, and the faults of the others.
+pub(crate) fn parse(text: &str) -> (Vec<RuleSyntax<'_>>, Vec<Fault>) {
+    let mut faults = Vec::new();
     let mut parser = Parser {
         text,
-        tokens: lexer::tokens(text)?,
+        tokens: lexer::tokens(text, &mut faults),
         next: 0,
         rule_start: 0,
         nesting: 0,
+        faults: Vec::new(),
     };
     let mut rules = Vec::new();
-    while parser.peek().kind != Kind::End {
-        rules.push(parser.rule()?);
+    while parser.peek().kind != Kind::End && parser.faults.len() <= MAX_ERRORS {
+        rules.extend(parser.rule());
     }
-    Ok(rules)
+    faults.append(&mut parser.faults);
+    (rules, faults)
 }
 
 struct Parser<'a> {
@@ -119,6 +123,7 @@ struct Parser<'a> {
     next: usize,
     rule_start: usize,
     nesting: usize,
+    faults: Vec<Fault>,
 }
 
 impl<'a> Parser<'a> {
@@ -180,26 +185,81 @@ impl<'a> Parser<'a> {
         self.peek().kind == Kind::Name && !KEYWORDS.contains(&self.peek().text)
     }
 
-    fn rule(&mut self) -> Result<RuleSyntax<'a>, Fault> {
+    fn at_rule(&self) -> bool {
+        self.at_name() && self.second_is(":")
+    }
+
+    /// Whether the rule that is being read has no more tokens.
+    fn is_past_rule(&self) -> bool {
+        self.peek().kind == Kind::End || self.at_rule()
+    }
+
+    fn at_statement(&self) -> bool {
+        let between = &self.text[self.last_span().end..self.peek().span.start];
+        // In the middle of a line, `C = 0` is more likely a comparison.
+        let is_assignment = self.at_name() && self.second_is("=") && between.contains(['\n', '\r']);
+        is_assignment || ["check", "widths", "after", "SORRY_Z3", "=>"].contains(&self.peek().text)
+    }
+
+    fn skip_to_next_rule(&mut self) {
+        while !self.is_past_rule() {
+            self.take();
+        }
+    }
+
+    /// The lexer has reported a bad token, and what the parser makes of it adds nothing.
+    fn report(&mut self, fault: Fault) {
+        if self.peek().kind != Kind::Bad {
+            self.faults.push(fault);
+        }
+    }
+
+    /// Reads one part of a rule. If that fails, reports why and moves to the next part.
+    fn part<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Fault>) -> Option<T> {
+        self.nesting = 0;
+        let fault = match read(self) {
+            Ok(part) => return Some(part),
+            Err(fault) => fault,
+        };
+        self.report(fault);
+        if self.next - self.rule_start > MAX_TOKENS_IN_RULE {
+            self.skip_to_next_rule();
+        }
+        while !self.is_past_rule() && !self.at_statement() {
+            self.take();
+        }
+        None
+    }
+
+    fn rule(&mut self) -> Option<RuleSyntax<'a>> {
         self.rule_start = self.next;
-        if !self.at_name() || !self.second_is(":") {
-            return Err(self
-                .unexpected("a rule")
-                .note("a rule starts with `name: pattern` and ends with `=> target`"));
+        if !self.at_rule() {
+            let advice = "a rule starts with `name: pattern` and ends with `=> target`";
+            self.report(self.unexpected("a rule").note(advice));
+            self.skip_to_next_rule();
+            return None;
         }
         let name = self.take();
         self.take();
-        let pattern = self.expression(Level::Any)?;
-        let mut statements = Vec::new();
+        let pattern = self.part(|this| this.expression(Level::Any));
+        let (mut statements, mut is_whole) = (Vec::new(), pattern.is_some());
         while !self.eat("=>") {
-            if self.peek().kind == Kind::End || self.second_is(":") {
-                let fault = Fault::new(name.span, format!("rule `{}` has no target", name.text));
-                return Err(fault.note("end it with `=> target`"));
+            if self.is_past_rule() {
+                // What was skipped may have been meant for the target.
+                if is_whole {
+                    let fault =
+                        Fault::new(name.span, format!("rule `{}` has no target", name.text));
+                    self.report(fault.note("end it with `=> target`"));
+                }
+                return None;
             }
-            statements.push(self.statement()?);
+            let statement = self.part(Self::statement);
+            is_whole &= statement.is_some();
+            statements.extend(statement);
         }
-        let target = self.expression(Level::Any)?;
-        Ok(RuleSyntax {
+        let target = self.part(|this| this.expression(Level::Any))?;
+        let pattern = pattern.filter(|_| is_whole && self.peek().kind != Kind::Bad)?;
+        Some(RuleSyntax {
             name,
             pattern,
             statements,

@@ -1,7 +1,9 @@
 //! The rules of several files, in the order in which they are tried.
 
 use crate::{
-    Diagnostic, Rule, Source, emit, parser, record,
+    Diagnostic, Rule, Source,
+    diagnostic::MAX_ERRORS,
+    emit, parser, record,
     rule::TermKind,
     source::{MAX_FILE_BYTES, too_large},
     typing,
@@ -10,9 +12,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
-
-/// Reading stops after so many errors.
-const MAX_ERRORS: usize = 20;
 
 /// Rules that have passed the type checker, and have distinct names.
 #[derive(Debug)]
@@ -25,7 +24,7 @@ impl RuleSet {
     ///
     /// # Errors
     ///
-    /// The first syntax error of each file, and the first type error of each rule.
+    /// Every syntax error, and the first type error of each rule that has none.
     pub fn new(sources: impl IntoIterator<Item = Source>) -> Result<Self, Vec<Diagnostic>> {
         let mut rules: Vec<Rule> = Vec::new();
         let mut names = BTreeMap::new();
@@ -35,24 +34,29 @@ impl RuleSet {
                 errors.push(too_large(&source.name));
                 continue;
             }
-            let parsed = parser::parse(&source.text).unwrap_or_else(|fault| {
-                errors.push(fault.within(&source));
-                Vec::new()
-            });
+            let (parsed, mut faults) = parser::parse(&source.text);
+            let mut duplicates = Vec::new();
             for syntax in &parsed {
-                if errors.len() >= MAX_ERRORS {
-                    return Err(errors);
-                }
                 match typing::check(syntax, &source) {
-                    Err(fault) => errors.push(fault.within(&source)),
+                    Err(fault) => faults.push(fault),
                     Ok(rule) => {
                         let first = *names.entry(rule.name.clone()).or_insert(rules.len());
                         match rules.get(first) {
-                            Some(first) => errors.push(duplicate(first, &rule)),
+                            Some(first) => duplicates.push(duplicate(first, &rule)),
                             None => rules.push(rule),
                         }
                     }
                 }
+            }
+            faults.sort_by_key(|fault| fault.span.start);
+            errors.extend(faults.into_iter().map(|fault| fault.within(&source)));
+            errors.append(&mut duplicates);
+            if errors.len() > MAX_ERRORS {
+                errors.truncate(MAX_ERRORS);
+                errors.push(Diagnostic::error(format!(
+                    "stopped after {MAX_ERRORS} errors"
+                )));
+                return Err(errors);
             }
         }
         let set = Self { rules };
@@ -147,6 +151,11 @@ impl RuleSet {
     /// The Rust that goes with [`RuleSet::to_isle`]: each rule's types, checks and constants.
     pub fn to_rust(&self) -> String {
         emit::rust::rules(self)
+    }
+
+    /// The Rust `enum` of the facts that [`RuleSet::to_rust`] asks for.
+    pub fn facts_in_rust() -> String {
+        emit::rust::facts()
     }
 
     /// Rust constants with the names of the rules, and a hash of them.

@@ -71,6 +71,10 @@ fn each_mistake_is_named() {
             "a: iadd(x, C) check log2(C) == 0 => x",
             "no function is called `log2`",
         ),
+        (
+            "a: iadd(x, C) check x.tmask == 0 => x",
+            "`~(x.known_ones | x.known_zeros)`",
+        ),
         ("a: uextend(x) => x", "mismatched types"),
         (
             "a: iadd(x.i8, y.i16) => x",
@@ -103,6 +107,83 @@ fn each_mistake_is_named() {
             "{text}\n{error}"
         );
     }
+}
+
+/// Each error without its notes, on one line.
+fn errors(text: &str) -> Vec<String> {
+    let errors = RuleSet::new([Source::new("f", text)]).unwrap_err();
+    let line = |error: String| {
+        let lines = error.lines().map(str::trim);
+        Vec::from_iter(lines.filter(|line| !line.starts_with("note:"))).join(" ")
+    };
+    Vec::from_iter(errors.iter().map(|error| line(error.to_string())))
+}
+
+#[test]
+fn every_syntax_error_is_reported_once() {
+    let text = "a: iadd(x, 0 => x
+        b: iadd(x, C)
+            check C = 0
+            check C > 0 && C < 4
+            shift = (C +
+            => x
+        fine: isub(x, 0) => x
+        c: iadd(x, 0) -> x
+        d: iadd(x) => x
+        e: iadd(x, 0) => x / 2
+        f: iadd(x, 0)
+        iadd(x, 1) => x
+        g: ineg(x)";
+    let expected = [
+        "error: expected `,` or `)`, found `=>` f:1:14:",
+        "error: expected an operator, found `=` f:3:21:",
+        "error: unexpected `&&` f:4:25:",
+        "error: expected a name, a number or `(` f:5:25:",
+        "error: unexpected `->` f:8:23:",
+        "error: `iadd` takes 2 arguments, not 1 f:9:12:",
+        "error: unexpected character '/' f:10:28:",
+        "error: expected `check`, `widths`, `after`, an assignment or `=>`, found `iadd` f:12:9:",
+        "error: rule `g` has no target f:13:9:",
+    ];
+    assert_eq!(errors(text), expected);
+    for many in ["a: ? => x\n", "a: ( => x\n", "a: ineg() => x\n"] {
+        let errors = errors(&many.repeat(1000));
+        assert_eq!(errors[100..], ["error: stopped after 100 errors"]);
+    }
+}
+
+#[test]
+fn a_clash_of_types_is_blamed_on_the_term_that_causes_it() {
+    let clash = "error: mismatched types: expected i32, found i8";
+    for (text, places) in [
+        (
+            "a: iadd(x, y) widths 32 => iadd(eq(x, y), x)",
+            "f:1:33: f:1:22: this asks for i32",
+        ),
+        (
+            "a: iadd(x.i32, y) => ineg(bor(eq(x, y), y))",
+            "f:1:31: f:1:9: this asks for i32",
+        ),
+        (
+            "a: ishl(x.i32, y.i8) => y",
+            "f:1:25: f:1:9: this asks for i32 f:1:16: this makes it i8",
+        ),
+    ] {
+        assert_eq!(errors(text), [format!("{clash} {places}")]);
+    }
+}
+
+#[test]
+fn known_bits_have_the_names_of_pypy_too() {
+    let with = |ones, zeros| {
+        rules(&format!(
+            "a: band(x, C) check x.{ones} | x.{zeros} << 1 == C => x"
+        ))
+        .record()
+    };
+    assert_eq!(with("ones", "zeros"), with("known_ones", "known_zeros"));
+    assert_eq!(with("tvalue", "zeros"), with("known_ones", "known_zeros"));
+    assert_ne!(with("zeros", "ones"), with("known_ones", "known_zeros"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::{independently_typed, join};
 use crate::{
     Rule, RuleSet, cost,
     op::Op,
-    rule::{Binary, Expr, ExprId, Needs, Number, TermId, TermKind, Truth, Unary},
+    rule::{Binary, Expr, ExprId, Fact, Needs, Number, TermId, TermKind, Truth, Unary},
 };
 use siphasher::sip::SipHasher24;
 
@@ -29,6 +29,15 @@ pub(crate) fn rules(set: &RuleSet) -> String {
          #[cfg(test)]\n\
          pub(super) const COMPUTED: &[&[tests::Computation]] = &[\n{table}];\n",
         join(rules, "", method),
+    )
+}
+
+pub(crate) fn facts() -> String {
+    let variants = join(Fact::ALL, "", |fact| format!("    {fact:?},\n"));
+    format!(
+        "/// What a rule may ask of a value. The language's manual says what each promises.\n\
+         #[derive(Clone, Copy)]\n\
+         pub(super) enum Fact {{\n{variants}}}\n"
     )
 }
 

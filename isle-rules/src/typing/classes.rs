@@ -15,6 +15,8 @@ pub(super) struct Classes {
     parents: Vec<Class>,
     /// Valid at a representative, and never empty.
     allowed: Vec<Vec<Width>>,
+    /// Valid at a representative: the text that last took a width away.
+    causes: Vec<Option<Span>>,
     /// A narrow class, a wider one, and the operation that says so.
     orders: Vec<(Class, Class, Span)>,
 }
@@ -32,6 +34,7 @@ impl Classes {
         let class = Class(self.parents.len());
         self.parents.push(class);
         self.allowed.push(Width::ALL.to_vec());
+        self.causes.push(None);
         class
     }
 
@@ -55,23 +58,57 @@ impl Classes {
 
     /// Lets `class`, the type of the text at `span`, have only these widths.
     pub fn restrict(&mut self, class: Class, widths: &[Width], span: Span) -> Result<(), Fault> {
+        self.narrow(class, widths, Some(span), span)
+    }
+
+    /// Lets `found`, the type of the text at `span`, have only the widths that `expected` may have.
+    pub fn expect(&mut self, expected: Class, found: Class, span: Span) -> Result<(), Fault> {
+        let index = self.find(expected).0;
+        self.narrow(
+            found,
+            &self.allowed[index].clone(),
+            self.causes[index],
+            span,
+        )
+    }
+
+    /// `cause` is the text that asks for `widths`.
+    fn narrow(
+        &mut self,
+        class: Class,
+        widths: &[Width],
+        cause: Option<Span>,
+        span: Span,
+    ) -> Result<(), Fault> {
         let index = self.find(class).0;
         let allowed = &mut self.allowed[index];
         if !allowed.iter().any(|width| widths.contains(width)) {
             let (expected, found) = (list(widths), list(allowed));
-            return Err(Fault::new(
+            let mut fault = Fault::new(
                 span,
                 format!("mismatched types: expected {expected}, found {found}"),
-            ));
+            );
+            for (cause, text) in [
+                (cause, format!("this asks for {expected}")),
+                (self.causes[index], format!("this makes it {found}")),
+            ] {
+                if let Some(cause) = cause.filter(|&cause| cause != span) {
+                    fault = fault.cause(cause, text);
+                }
+            }
+            return Err(fault);
         }
-        allowed.retain(|width| widths.contains(width));
+        if allowed.iter().any(|width| !widths.contains(width)) {
+            allowed.retain(|width| widths.contains(width));
+            self.causes[index] = cause;
+        }
         Ok(())
     }
 
     /// Gives `found`, the type of the text at `span`, the type `expected`.
     pub fn unify(&mut self, expected: Class, found: Class, span: Span) -> Result<(), Fault> {
         let (expected, found) = (self.find(expected), self.find(found));
-        self.restrict(found, &self.allowed[expected.0].clone(), span)?;
+        self.expect(expected, found, span)?;
         self.parents[expected.0] = found;
         if self
             .orders

@@ -289,7 +289,16 @@ impl<'a> Checker<'a> {
             let class = self.classes.fresh();
             return Ok(self.add_number(class, Number::Bits(subject.1)));
         }
-        let fact = Fact::ALL.into_iter().find(|fact| fact.name() == name.text);
+        // The other names are PyPy's.
+        let fact = match name.text {
+            "ones" | "tvalue" => Some(Fact::KnownOnes),
+            "zeros" => Some(Fact::KnownZeros),
+            "tmask" | "unknowns" => {
+                let advice = "the bits that are not known are `~(x.known_ones | x.known_zeros)`";
+                return Err(unknown_fact(name, "attribute").note(advice));
+            }
+            text => Fact::ALL.into_iter().find(|fact| fact.name() == text),
+        };
         Ok(self.fact(
             subject,
             fact.ok_or_else(|| unknown_fact(name, "attribute"))?,

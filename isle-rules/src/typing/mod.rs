@@ -39,7 +39,7 @@ struct Checker<'a> {
 
 pub(crate) fn check(syntax: &RuleSyntax<'_>, source: &Arc<Source>) -> Result<Rule, Fault> {
     let mut checker = Checker::default();
-    let pattern = checker.term(&syntax.pattern, Side::Pattern)?;
+    let pattern = checker.term(&syntax.pattern, Side::Pattern, None)?;
     let root = &checker.terms[pattern.0];
     let result = root.class;
     let matched = match &root.kind {
@@ -53,8 +53,21 @@ pub(crate) fn check(syntax: &RuleSyntax<'_>, source: &Arc<Source>) -> Result<Rul
         }
     };
 
-    let (mut locals, mut named_widths, mut sorry) = (Vec::new(), Vec::new(), None);
-    let mut after = Vec::new();
+    // These come first, wherever they stand, so that what does not fit them takes the blame.
+    let mut named_widths = Vec::new();
+    for statement in &syntax.statements {
+        if let Statement::Widths(tokens) = statement {
+            for token in tokens {
+                named_widths.push((width(token)?, token.span));
+            }
+        }
+    }
+    if let Some(&(_, span)) = named_widths.first() {
+        let widths: Vec<_> = named_widths.iter().map(|&(width, _)| width).collect();
+        checker.classes.restrict(matched, &widths, span)?;
+    }
+
+    let (mut locals, mut after, mut sorry) = (Vec::new(), Vec::new(), None);
     for statement in &syntax.statements {
         match statement {
             Statement::Check(condition) => checker.conjuncts(condition)?,
@@ -63,21 +76,13 @@ pub(crate) fn check(syntax: &RuleSyntax<'_>, source: &Arc<Source>) -> Result<Rul
             }
             Statement::After(names) => after.extend(names.iter().map(|name| name.span)),
             Statement::Sorry(span) => sorry = Some(*span),
-            Statement::Widths(tokens) => {
-                for token in tokens {
-                    named_widths.push((width(token)?, token.span));
-                }
-            }
+            Statement::Widths(_) => {}
         }
     }
-    let target = checker.term(&syntax.target, Side::Target)?;
+    let target = checker.term(&syntax.target, Side::Target, Some(result))?;
     checker
         .classes
         .unify(result, checker.terms[target.0].class, syntax.target.span)?;
-    if let Some(&(_, span)) = named_widths.first() {
-        let widths: Vec<_> = named_widths.iter().map(|&(width, _)| width).collect();
-        checker.classes.restrict(matched, &widths, span)?;
-    }
 
     let classes = checker.settle_classes(pattern, matched, syntax.name)?;
     let typings = checker.classes.typings(&classes, syntax.name.span)?;

@@ -27,10 +27,17 @@ struct Application<'s, 'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn term(&mut self, syntax: &Syntax<'a>, side: Side) -> Result<TermId, Fault> {
+    /// The term must be able to have the type `expected`. That is passed down to its operands, so a clash
+    /// is blamed on the innermost term that has it.
+    pub(super) fn term(
+        &mut self,
+        syntax: &Syntax<'a>,
+        side: Side,
+        expected: Option<Class>,
+    ) -> Result<TermId, Fault> {
         let span = syntax.span;
         let id = if let Some(application) = application(syntax)? {
-            self.operation(&application, span, side)?
+            self.operation(&application, span, side, expected)?
         } else if let Some(id) = self.variable(syntax, side)? {
             id
         } else if side == Side::Target || is_literal(syntax) {
@@ -40,6 +47,10 @@ impl<'a> Checker<'a> {
             let fault = Fault::new(span, "a pattern holds only operations, names and numbers");
             return Err(fault.note("match a constant, such as `C`, and compare it in a `check`"));
         };
+        if let Some(expected) = expected {
+            self.classes
+                .expect(expected, self.terms[id.0].class, span)?;
+        }
         if side == Side::Pattern && self.terms.len() > MAX_PATTERN_TERMS {
             return Err(Fault::new(
                 span,
@@ -103,6 +114,7 @@ impl<'a> Checker<'a> {
         application: &Application<'_, 'a>,
         span: Span,
         side: Side,
+        expected: Option<Class>,
     ) -> Result<TermId, Fault> {
         let &Application { op, width, .. } = application;
         if application.operands.len() != op.arity() {
@@ -113,14 +125,23 @@ impl<'a> Checker<'a> {
                 application.operands.len(),
             ));
         }
+        let signature = op.signature();
         let operands = application
             .operands
             .iter()
-            .map(|operand| self.term(operand, side));
+            .enumerate()
+            .map(|(index, operand)| {
+                let has_result_type = match signature {
+                    Signature::Uniform(_) => true,
+                    Signature::Select => index > 0,
+                    Signature::Shift => index == 0,
+                    _ => false,
+                };
+                self.term(operand, side, expected.filter(|_| has_result_type))
+            });
         let operands = operands.collect::<Result<Vec<_>, _>>()?;
         let first = self.terms[operands[0].0].class;
         let result = self.classes.fresh();
-        let signature = op.signature();
         // As in CLIF, the suffix of a comparison names the type of its operands.
         let controlling = if signature == Signature::Compare {
             first

@@ -5,9 +5,10 @@
 
 #[cfg(test)]
 use super::tests;
-use super::{Fact, Operands, number::Number};
+use super::{Operands, number::Number};
 use cranelift_codegen::ir::{Opcode, Type, Value, condcodes::IntCC};
 
+include!(concat!(env!("OUT_DIR"), "/facts.rs"));
 include!(concat!(env!("OUT_DIR"), "/checks.rs"));
 
 /// The decision tree.

@@ -23,21 +23,11 @@ use crate::passes::widths::CostModel;
 use crate::rewrite::{Assumptions, Transform};
 use cranelift_codegen::ir::{Value, condcodes::IntCC};
 use cranelift_codegen::isa::TargetIsa;
+use generated::Fact;
 use knowledge::Knowledge;
 use matcher::Matcher;
 use number::Number;
 use uses::UseCounts;
-
-/// What a rule may ask of a value. The language's manual says what each promises.
-#[derive(Clone, Copy)]
-enum Fact {
-    Lower,
-    Upper,
-    UnsignedLower,
-    UnsignedUpper,
-    KnownOnes,
-    KnownZeros,
-}
 
 /// The values that a pattern matched, numbered as its parts are.
 trait Operands {

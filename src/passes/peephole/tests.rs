@@ -38,16 +38,10 @@ impl Operands for Answers<'_> {
     }
 
     fn fact(&mut self, operand: usize, fact: Fact) -> Number {
-        use clif_prove_rules::Fact as Proved;
-        let fact = match fact {
-            Fact::Lower => Proved::Lower,
-            Fact::Upper => Proved::Upper,
-            Fact::UnsignedLower => Proved::UnsignedLower,
-            Fact::UnsignedUpper => Proved::UnsignedUpper,
-            Fact::KnownOnes => Proved::KnownOnes,
-            Fact::KnownZeros => Proved::KnownZeros,
-        };
-        self.find(|question| question == Question::Fact(operand, fact))
+        self.find(|question| match question {
+            Question::Fact(of, asked) => (of, asked as u8) == (operand, fact as u8),
+            _ => false,
+        })
     }
 
     fn related(&mut self, cc: IntCC, a: usize, b: usize) -> bool {
