@@ -57,7 +57,7 @@ pub(crate) enum EarlyStep {
     },
     /// `load` gives what was loaded or stored before.
     Merged { load: Inst, earlier: Value },
-    /// `load` reads a stack slot. Its result has become an alias of what the slot holds.
+    /// `load` gives what was loaded or stored on each way to it. Its result has become an alias of that.
     Forwarded { load: Inst },
 }
 

@@ -35,9 +35,8 @@ use crate::clif::snapshot::Snapshot;
 use crate::domain::{BinaryOp, Order, Range, Sign};
 use crate::{Config, Pass};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{Inst, Value};
 use cranelift_codegen::{Context, isa::TargetIsa};
-use memory::{HintTable, Repeats};
+use memory::HintTable;
 use policy::budget::Budget;
 use ranges::Ranges;
 use relations::Relations;
@@ -72,7 +71,6 @@ pub(crate) struct Options<'a> {
     pub config: &'a Config,
     pub isa: &'a dyn TargetIsa,
     pub hints: &'a HintTable,
-    pub repeats: Repeats,
 }
 
 #[derive(Default)]
@@ -91,16 +89,10 @@ impl Analysis {
     /// Reads a function that has no unreachable block, in linear time. Facts are derived only on
     /// demand.
     pub fn compute(&mut self, ctx: &Context, snapshot: &Snapshot, options: Options<'_>) {
-        let Options {
-            config,
-            isa,
-            hints,
-            repeats,
-        } = options;
+        let Options { config, isa, hints } = options;
         let options = ReadOptions {
             hints,
             endianness: isa.endianness(),
-            repeats,
         };
         self.essa
             .compute(&ctx.func, &ctx.domtree, snapshot, options);
@@ -130,12 +122,6 @@ impl Analysis {
 
     pub fn branch_free(&self) -> BranchFree {
         self.branch_free
-    }
-
-    /// The loads that share their number with an earlier value. Another thread could make the two
-    /// differ, so whoever uses a fact **must** first replace each load by that value.
-    pub fn repeated_loads(&self) -> &[(Inst, Value)] {
-        &self.essa.loads.repeated
     }
 
     /// The range of a value number at a point that it dominates.

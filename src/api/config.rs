@@ -20,8 +20,8 @@ pub enum Pass {
     Essa,
     /// Removes copying parameters, dead parameters, dead instructions and needless blocks.
     Tidy,
-    /// Replaces loads from stack slots by what was stored, so that the other passes see those
-    /// variables.
+    /// Replaces loads from stack slots and fields by what was stored on each way to them, so that the
+    /// other passes see those variables.
     Slots,
     /// The linear stage before Cranelift's e-graph. It merges repeated operations and, if
     /// [`Pass::Ranges`] or [`Pass::Relations`] is on, repeated loads; and removes the checks that

@@ -263,7 +263,10 @@ impl Replayer<'_, '_> {
             EarlyStep::Merged { earlier, .. } => {
                 (self.value(earlier), self.replay.hints.blame_for_repeats())
             }
-            EarlyStep::Forwarded { .. } => (self.present(result()), AuditFailure::Rewrite),
+            EarlyStep::Forwarded { .. } => (
+                self.present(result()),
+                self.replay.hints.blame_for_repeats(),
+            ),
         };
         if !input.dfg.value_type(result()).is_int() {
             return Err(Unavailable);

@@ -2,7 +2,7 @@
 
 use crate::domain::Sign::{Signed, Unsigned};
 use crate::domain::{Arithmetic, BinaryOp, Sign, UnaryOp, Width};
-use cranelift_codegen::ir::Opcode;
+use cranelift_codegen::ir::{Opcode, Type};
 
 impl UnaryOp {
     pub fn of(opcode: Opcode) -> Option<Self> {
@@ -90,4 +90,18 @@ pub(crate) fn narrow_load(opcode: Opcode) -> Option<(Sign, Width)> {
         _ => return None,
     };
     Some((sign, Width::new(bits)))
+}
+
+/// How many bytes a plain load or store of a `ty` touches. Zero for a dynamic vector.
+#[inline]
+pub(crate) fn bytes_accessed(opcode: Opcode, ty: Type) -> u16 {
+    use Opcode::*;
+    match opcode {
+        _ if ty.is_dynamic_vector() => 0,
+        Uload8 | Sload8 | Istore8 => 1,
+        Uload16 | Sload16 | Istore16 => 2,
+        Uload32 | Sload32 | Istore32 => 4,
+        Uload8x8 | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2 => 8,
+        _ => ty.bytes() as u16,
+    }
 }

@@ -5,7 +5,7 @@ use super::remedies::add_remedies;
 use super::{Naming, Wording};
 use crate::analysis::certificate::{Credit, EarlyStep, Reason};
 use crate::analysis::ssa::Literal;
-use crate::analysis::{self, Analysis, memory::Repeats};
+use crate::analysis::{self, Analysis};
 use crate::clif::edges::outgoing;
 use crate::clif::snapshot::Snapshot;
 use crate::passes::checks::{Check, Checks, Decision, Judge, Question, Verdict};
@@ -109,14 +109,7 @@ impl Story<'_> {
         ctx.flowgraph();
         let (mut snapshot, mut analysis) = (Snapshot::default(), Analysis::default());
         snapshot.compute(&ctx.func);
-        analysis.compute(
-            &ctx,
-            &snapshot,
-            analysis::Options {
-                repeats: Repeats::All,
-                ..self.options
-            },
-        );
+        analysis.compute(&ctx, &snapshot, self.options);
 
         // A check that the mid-end has made stands for the branch that ended its block.
         let points = analysis.points();

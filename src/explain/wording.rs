@@ -5,7 +5,7 @@ use crate::analysis::{LinearExpr, Term, TermKind, Terms};
 use crate::clif::values::definition;
 pub(super) use crate::domain::number;
 use crate::domain::{Arithmetic, BinaryOp, Order, Sign};
-use crate::passes::slots::SlotForwarding;
+use crate::passes::forwarding::Forwarding;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, InstructionData, Value};
@@ -18,12 +18,12 @@ const MAX_DEPTH: u8 = 4;
 pub(crate) struct Naming<'a> {
     /// Values with lower numbers were in the input.
     pub input_values: usize,
-    pub slots: &'a SlotForwarding,
+    pub forwarding: &'a Forwarding,
 }
 
 impl Naming<'_> {
     fn of(self, value: Value) -> Option<Value> {
-        let value = self.slots.first_load_of(value).unwrap_or(value);
+        let value = self.forwarding.first_load_of(value).unwrap_or(value);
         (value.index() < self.input_values).then_some(value)
     }
 }

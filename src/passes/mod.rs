@@ -1,14 +1,14 @@
 //! The transforms.
 //!
 //! `checks`, `peephole`, `widths` and `loops` ask the analysis, and derive no fact of their own.
-//! `early` runs before there is an analysis, and has its own small one. `slots`, `essa` and `tidy`
+//! `early` runs before there is an analysis, and has its own small one. `forwarding`, `essa` and `tidy`
 //! need no fact.
 
 pub(crate) mod checks;
 pub(crate) mod early;
 pub(crate) mod essa;
+pub(crate) mod forwarding;
 pub(crate) mod loops;
 pub(crate) mod peephole;
-pub(crate) mod slots;
 pub(crate) mod tidy;
 pub(crate) mod widths;

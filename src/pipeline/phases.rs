@@ -14,7 +14,7 @@ use super::record::Record;
 use super::timings::Timer;
 use super::versioning::{self, VersionedLoops};
 use crate::analysis::certificate::{Certificate, EarlyStep};
-use crate::analysis::memory::{HintTable, Motion, Repeats};
+use crate::analysis::memory::{HintTable, Motion};
 use crate::analysis::{self, Analysis};
 use crate::audit::{self, Positions, Replay};
 use crate::clif::edges::unshare_tables;
@@ -23,9 +23,9 @@ use crate::explain::{self, Naming};
 use crate::passes::checks::{self, Checks, Judge};
 use crate::passes::early::{self, Early};
 use crate::passes::essa;
+use crate::passes::forwarding::{Forwarding, ForwardingOptions};
 use crate::passes::loops::Versioning;
 use crate::passes::peephole::Peephole;
-use crate::passes::slots::SlotForwarding;
 use crate::passes::tidy::Tidy;
 use crate::passes::widths::Widths;
 use crate::rewrite::{
@@ -43,7 +43,7 @@ pub(super) struct Buffers {
     pub stores: StoreGuards,
     pub census: Census,
     early: Early,
-    slots: SlotForwarding,
+    forwarding: Forwarding,
     tidy: Tidy,
     decisions: Decisions,
     versioning: Versioning,
@@ -189,7 +189,7 @@ impl Run<'_> {
         let func = &mut self.ctx.func;
         let values = func.dfg.num_values();
         self.buffers.editor.start(self.config);
-        self.buffers.slots.start();
+        self.buffers.forwarding.start();
         unshare_tables(func);
         self.assumptions
             .plant_hints(func, hints, &mut self.report.unmatched_hints);
@@ -252,8 +252,7 @@ impl Run<'_> {
             decisions,
             ..
         } = self.buffers;
-        let (Context { func, domtree, .. }, snapshot) = (&mut *self.ctx, &mut decisions.snapshot);
-        input.func = self.config.keeps_proofs().then(|| func.clone());
+        input.func = self.config.keeps_proofs().then(|| self.ctx.func.clone());
         if self.config.runs(Pass::Early) {
             let options = early::EarlyOptions {
                 config: self.config,
@@ -263,7 +262,7 @@ impl Run<'_> {
                 has_egraph,
                 copied: tidy.copied(),
             };
-            let done = early.run(func, domtree, &snapshot.incoming, editor, &options);
+            let done = early.run(self.ctx, &decisions.snapshot.incoming, editor, &options);
             self.report.tallies = done.tallies;
             input.steps = done.steps;
             if done.lost_edges {
@@ -315,8 +314,9 @@ impl Run<'_> {
     /// Takes the snapshot, and takes away what would hide values from the analysis.
     fn expose_values(&mut self, late: &Config, input: &mut Input) {
         let Buffers {
+            hints,
             editor,
-            slots,
+            forwarding,
             tidy,
             decisions,
             ..
@@ -325,11 +325,16 @@ impl Run<'_> {
         let snapshot = &mut decisions.snapshot;
         tidy.start(postorder);
         snapshot.compute(func);
-        if late.runs(Pass::Slots) && slots.forward(func, snapshot, postorder, editor) {
-            let forwarded = slots.forwarded().iter().filter(|_| late.keeps_proofs());
+        let options = ForwardingOptions {
+            hints,
+            endianness: self.isa.endianness(),
+            postorder,
+        };
+        if late.runs(Pass::Slots) && forwarding.run(func, snapshot, editor, &options) {
+            let forwarded = forwarding.forwarded().filter(|_| late.keeps_proofs());
             input
                 .steps
-                .extend(forwarded.map(|&load| EarlyStep::Forwarded { load }));
+                .extend(forwarded.map(|load| EarlyStep::Forwarded { load }));
             snapshot.update(func);
             editor.aliases.resolve(func, snapshot);
         }
@@ -376,7 +381,6 @@ impl Run<'_> {
     /// Rewrites the checks, runs the rules, and plans the widths.
     fn apply(&mut self, late: &Config, mut decided: Decided) -> Applied {
         let Buffers {
-            hints,
             editor,
             decisions,
             peephole,
@@ -395,19 +399,6 @@ impl Run<'_> {
         let positions = late.audit.then(|| Positions::new(func, analysis.points()));
         widths.find(func, snapshot, self.isa);
 
-        // The facts take a repeated load for the earlier value, so it must be that, whatever another thread
-        // writes. These go first: if the limit stops one, no fact is used after it.
-        for &(load, earlier) in analysis.repeated_loads() {
-            if editor.may_rewrite() {
-                editor.replace_blaming(
-                    func,
-                    func.dfg.first_result(load),
-                    earlier,
-                    hints.blame_for_repeats(),
-                );
-                editor.remove(load);
-            }
-        }
         checks::apply(checks, func, editor);
         checks::apply(&mut decided.versioned.checks, func, editor);
         // The copies are not counted or explained: their originals are.
@@ -478,7 +469,7 @@ impl Run<'_> {
         };
         let Buffers {
             hints,
-            slots,
+            forwarding,
             decisions,
             versioning,
             widths,
@@ -498,7 +489,7 @@ impl Run<'_> {
             assumptions: self.assumptions,
             naming: Naming {
                 input_values: input.values,
-                slots,
+                forwarding,
             },
             has_checks_off: !self.config.removes_checks(),
         };
@@ -596,18 +587,5 @@ pub(super) fn options<'a>(
     isa: &'a dyn TargetIsa,
     hints: &'a HintTable,
 ) -> analysis::Options<'a> {
-    // The e-graph has merged the loads that it knows to be repeats.
-    let repeats = if !config.removes_checks() {
-        Repeats::None
-    } else if !midend::has_egraph(isa, config) || hints.has_quiet_callees() {
-        Repeats::All
-    } else {
-        Repeats::OfReadonly
-    };
-    analysis::Options {
-        config,
-        isa,
-        hints,
-        repeats,
-    }
+    analysis::Options { config, isa, hints }
 }

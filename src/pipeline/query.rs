@@ -1,6 +1,6 @@
 //! The analyses without the transforms, for embedders that make their own rewrites.
 
-use crate::analysis::memory::{HintTable, Motion, Repeats};
+use crate::analysis::memory::{HintTable, Motion};
 use crate::analysis::ssa::{Atom, ValueNumber};
 use crate::analysis::{self, Analysis, Asker, Trust};
 use crate::clif::edges::unshare_tables;
@@ -129,8 +129,6 @@ impl Query {
                 .fuel_per_inst(u32::MAX),
             isa,
             hints: &table,
-            // Nothing replaces a repeated load here, so another thread may make it differ.
-            repeats: Repeats::None,
         };
         query.analysis.compute(ctx, &snapshot, options);
         Ok(query)

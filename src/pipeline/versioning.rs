@@ -113,9 +113,7 @@ impl Subject<'_> {
             if !versioning.review(self.ctx, &copies, &checks, lost) {
                 continue;
             }
-            let rewrites = decisions.analysis.repeated_loads().len()
-                + decisions.checks.decided().count()
-                + checks.all.len();
+            let rewrites = decisions.checks.decided().count() + checks.all.len();
             if rewrites as u64 > rewrites_left {
                 break;
             }

@@ -1,34 +1,22 @@
-//! Gives loads their value numbers, by the hints on their places and by earlier accesses.
+//! Gives loads their value numbers, by the hints on their places and the flag `readonly`.
 //!
 //! ```text
 //! v1 = load.i64 v0+8
-//! v2 = load.i64 v0+8      ; a repeat: it has the number of v1
-//! store v3, v4            ; starts a new epoch
-//! v5 = load.i64 v0+8      ; a new number, unless the place is `stable`
+//! call fn0()
+//! v2 = load.i64 v0+8      ; a new number, unless the place is `stable` or both loads are `readonly`
 //! ```
 //!
-//! An *epoch* is a stretch of a run in which the function writes nothing. A load *repeats* a dominating
-//! access of the same bytes in the same epoch. Another thread could still make the two differ, so the
-//! pipeline replaces each repeat by the earlier value. Cost: one hash lookup for each access.
+//! Cost: one hash lookup for each such load.
 
 use super::places::FactsId;
 use crate::analysis::ssa::{Def, Numbering, ReadOptions, ValueNumber};
 use crate::api::hints::Change;
-use crate::clif::points::{Point, Scope};
+use crate::clif::points::Scope;
 use crate::clif::values::{base_and_offset, native_load};
 use crate::domain::{Range, Width};
-use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
-use cranelift_codegen::ir::{Block, Endianness, Function, Inst, Opcode, Value};
+use cranelift_codegen::entity::{PrimaryMap, entity_impl};
+use cranelift_codegen::ir::{Function, Inst};
 use rustc_hash::FxHashMap;
-
-/// Which loads may be taken for repeats of earlier accesses.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Repeats {
-    None,
-    /// Cranelift's mid-end has merged the others.
-    OfReadonly,
-    All,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PlaceId(u32);
@@ -48,56 +36,49 @@ pub(crate) struct HintedPlace {
     pub is_fixed: bool,
 }
 
-/// A stretch of a run in which nothing is written.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Epoch(pub Point);
-
-/// Two accesses with the same key see the same bytes in the same way.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Access {
-    pub address: ValueNumber,
-    pub offset: i32,
-    /// The opcode that loads it, and the width of the result.
-    pub shape: (Opcode, Width),
-    pub endianness: Endianness,
-    /// None for memory that is never written.
-    pub epoch: Option<Epoch>,
-}
-
 #[derive(Default)]
 pub(crate) struct Loads {
     pub places: PrimaryMap<PlaceId, HintedPlace>,
     /// The loads from those places.
     pub hinted: Vec<(Inst, PlaceId)>,
-    pub repeated: Vec<(Inst, Value)>,
     place_ids: FxHashMap<HintedPlace, PlaceId>,
-    seen: FxHashMap<Access, (Value, Scope)>,
-    /// The epoch in which each block ends.
-    pub last_epochs: SecondaryMap<Block, Epoch>,
+    /// The newest `readonly` load of each address, offset and width, and what it dominates.
+    readonly: FxHashMap<(ValueNumber, i32, Width), (ValueNumber, Scope)>,
 }
 
 impl Loads {
     pub fn start(&mut self) {
         self.places.clear();
         self.hinted.clear();
-        self.repeated.clear();
-        self.last_epochs.clear();
         crate::reset_map(&mut self.place_ids);
-        crate::reset_map(&mut self.seen);
+        crate::reset_map(&mut self.readonly);
     }
 
-    /// The value that an access which dominates `scope` has loaded or stored.
-    pub fn earlier(&self, access: Access, scope: Scope) -> Option<Value> {
-        let &(value, seen_in) = self.seen.get(&access)?;
-        seen_in.contains(scope.start).then_some(value)
-    }
-
-    pub fn remember(&mut self, access: Access, value: Value, scope: Scope) {
-        self.seen.insert(access, (value, scope));
-    }
-
-    /// Numbers the `width` bits that `inst` loads. Loads of one `stable` place share a number.
+    /// Numbers the `width` bits that `inst` loads. Memory that a `readonly` load has read never changes.
     pub fn vn(
+        &mut self,
+        numbering: &mut Numbering,
+        func: &Function,
+        inst: Inst,
+        width: Width,
+        scope: Scope,
+        options: ReadOptions<'_>,
+    ) -> ValueNumber {
+        let key = native_load(func, inst, options.endianness)
+            .filter(|(_, _, flags)| flags.readonly())
+            .and_then(|(address, offset, _)| Some((numbering.of(address)?, offset, width)));
+        if let Some(&(vn, seen_in)) = key.and_then(|key| self.readonly.get(&key))
+            && seen_in.contains(scope.start)
+        {
+            return vn;
+        }
+        let vn = self.by_hints(numbering, func, inst, width, scope, options);
+        self.readonly.extend(key.map(|key| (key, (vn, scope))));
+        vn
+    }
+
+    /// Loads of one `stable` place share a number.
+    fn by_hints(
         &mut self,
         numbering: &mut Numbering,
         func: &Function,

@@ -39,7 +39,7 @@ pub(crate) use numbering::{Def, Numbering, ValueNumber};
 pub(crate) use pis::{Condition, ConditionId, ConditionSource, Pi, Refinement};
 pub(crate) use scoped::{Item, ScopedMap};
 
-use crate::analysis::memory::{HintTable, Loads, PlaceId, Repeats};
+use crate::analysis::memory::{HintTable, Loads, PlaceId};
 use crate::api::hints::Change;
 use crate::clif::points::Points;
 use crate::clif::snapshot::Snapshot;
@@ -54,7 +54,6 @@ use cranelift_codegen::{
 pub(crate) struct ReadOptions<'a> {
     pub hints: &'a HintTable,
     pub endianness: Endianness,
-    pub repeats: Repeats,
 }
 
 #[derive(Default)]

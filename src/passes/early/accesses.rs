@@ -1,20 +1,15 @@
 //! Loads, stores and the other instructions with effects.
-//!
-//! A load repeats a dominating load or store if address, offset, type and [version](super::memory) are
-//! the same. It could not have trapped, since the earlier access did not.
 
 use super::Walk;
-use super::memory::Version;
 use super::numbering::Key;
 use super::values::{Affine, Taint, ValueInfo};
 use crate::analysis::certificate::EarlyStep;
 use crate::api::hints::Change;
-use crate::clif::effects::MemoryEffect;
 use crate::clif::flags::pin;
 use crate::clif::opcodes::narrow_load;
 use crate::clif::values::{base_and_offset, definition, floats};
 use crate::domain::{Sign, Width};
-use cranelift_codegen::ir::{Inst, InstructionData, MemFlagsData, Opcode, Type, Value, types};
+use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Value, types};
 
 /// Larger offsets take an instruction of their own on some targets, for each access.
 const MAX_FOLDED_OFFSET: i64 = 1 << 30;
@@ -44,8 +39,20 @@ impl Walk<'_> {
         {
             taint = taint | Taint::REPLACED;
         }
-        if let Some(key) = self.access(opcode, ty, address, total, memory)
-            && let Some(earlier) = self.earlier(key, result)
+        // A hint on a region names the offset as it is written.
+        let is_named = self.options.hints.is_bound(inst);
+        let (arg, offset) = if is_named {
+            (written, offset)
+        } else {
+            (address, total.into())
+        };
+        self.func.dfg.insts[inst] = InstructionData::Load {
+            opcode,
+            arg,
+            flags,
+            offset,
+        };
+        if let Some(earlier) = self.earlier_access(inst, (opcode, memory), result)
             && self.editor.may_rewrite()
         {
             self.record(EarlyStep::Merged {
@@ -67,19 +74,6 @@ impl Walk<'_> {
             return self.replace(inst, result, earlier, taint);
         }
 
-        // A hint on a region names the offset as it is written.
-        let is_named = self.options.hints.is_bound(inst);
-        let (arg, offset) = if is_named {
-            (written, offset)
-        } else {
-            (address, total.into())
-        };
-        self.func.dfg.insts[inst] = InstructionData::Load {
-            opcode,
-            arg,
-            flags,
-            offset,
-        };
         self.state.values[arg].uses += 1;
         let mut info = ValueInfo::of(result, Affine::opaque(result), taint);
         let narrow = narrow_load(opcode);
@@ -130,7 +124,8 @@ impl Walk<'_> {
             let key = Key(Opcode::Nop, width.ty(), parts);
             let first = self.state.table.earlier(key, result, self.block, |_| true);
             info.place = first.unwrap_or(result).into();
-            info.loaded = self.state.clock.tick();
+            self.state.hinted_loads += 1;
+            info.loaded = self.state.hinted_loads;
         }
     }
 
@@ -155,18 +150,7 @@ impl Walk<'_> {
         };
         self.state.values[value].uses += 1;
         self.state.values[address].uses += 1;
-
-        let memory = self.func.dfg.mem_flags[flags];
-        self.state
-            .clock
-            .store(&mut self.versions, memory.alias_region());
-        let ty = self.func.dfg.value_type(value);
-        if opcode == Opcode::Store
-            && !memory.readonly()
-            && let Some(key) = self.access(Opcode::Load, ty, address, offset, memory)
-        {
-            self.state.table.insert(key, value, self.block);
-        }
+        self.write(inst);
     }
 
     /// Any other instruction with an effect.
@@ -175,39 +159,7 @@ impl Walk<'_> {
             return self.overflow_trap(inst);
         }
         self.keep(inst);
-        if MemoryEffect::of(self.func, &self.func.dfg.insts[inst]).may_write()
-            && !self.options.hints.is_quiet_call(self.func, inst)
-        {
-            self.versions = self.state.clock.clobber();
-        }
-    }
-
-    /// The key of a load, if loads are merged. Those in the other byte order are too rare to number.
-    #[inline(always)]
-    fn access(
-        &self,
-        opcode: Opcode,
-        ty: Type,
-        address: Value,
-        offset: i32,
-        memory: MemFlagsData,
-    ) -> Option<Key> {
-        let native = self.options.endianness;
-        if memory.endianness(native) != native || !self.options.config.removes_checks() {
-            return None;
-        }
-        let Version(version) = if memory.readonly() {
-            Version::CONSTANT
-        } else {
-            self.state
-                .clock
-                .seen_by(&self.versions, memory.alias_region())
-        };
-        Some(Key(
-            opcode,
-            ty,
-            [self.number(address), offset.cast_unsigned(), version],
-        ))
+        self.write(inst);
     }
 
     /// Moves a constant from a 64-bit address into the offset. A 32-bit sum wraps, but an access may not.

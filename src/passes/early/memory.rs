@@ -1,103 +1,222 @@
-//! Versions of memory: two loads from one address agree if they see the same version.
+//! What memory is known to hold, by the accesses that dominate the walk.
 //!
-//! A version is the time of the last write that may have changed what the load reads.
-//!
-//! ```text
-//! v1 = load.i64 region0 v0      ; version 1
-//! store region1 v2, v3          ; region1 is now at version 2
-//! v4 = load.i64 region0 v0      ; version 1, so v4 is v1
-//! ```
-//!
-//! A join keeps the versions on which all its edges agree. A loop's header starts new ones, so a loop
-//! that waits for another thread still sees it.
+//! A load repeats the newest dominating load or store of the same bytes, if the
+//! [model of memory](crate::analysis::memory) shows that nothing between can have changed them. It could not
+//! have trapped, since the earlier access did not.
 
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::AliasRegion;
+use super::Walk;
+use crate::analysis::memory::{
+    Base, Contents, Frame, Location, LoopWrites, MemoryState, Version, Versions, Write,
+    is_whole_and_aligned,
+};
+use crate::clif::edges::Edge;
+use cranelift_codegen::entity::{PrimaryMap, entity_impl, packed_option::PackedOption};
+use cranelift_codegen::ir::{Block, Function, Inst, MemFlagsData, Opcode, Type, Value};
+use rustc_hash::FxHashMap;
 
-/// Regions that are stored to share so many versions. Sharing only hides a repeat.
-const LANES: usize = 6;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Version(pub u32);
-
-impl Version {
-    /// That of `readonly` memory. No write has it.
-    pub const CONSTANT: Self = Self(0);
+/// Two accesses with the same key see the same bytes in the same way.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct AccessKey {
+    base: Base,
+    offset: i32,
+    shape: Shape,
 }
 
-/// The versions at one point.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Versions {
-    /// Of the last write of any kind.
-    any: Version,
-    /// Of the last write that may have changed every region.
-    all: Version,
-    lanes: [Version; LANES],
+/// How a load reads its bytes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Shape {
+    opcode: Opcode,
+    ty: Type,
+    /// Such loads repeat only each other, since Cranelift may move them past a store.
+    is_readonly: bool,
 }
 
-/// Hands out versions, and lanes to regions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct KnownId(u32);
+entity_impl!(KnownId, "known");
+
+/// What some bytes held at one point of a block.
+#[derive(Clone, Copy)]
+struct Known {
+    value: Value,
+    block: Block,
+    since: Version,
+    older: PackedOption<KnownId>,
+}
+
 #[derive(Default)]
-pub(super) struct Clock {
-    now: u32,
-    lanes: SecondaryMap<AliasRegion, Option<u8>>,
-    stored_regions: usize,
+pub(super) struct Memory {
+    pub versions: Versions,
+    frame: Frame,
+    /// Most functions never ask what a loop writes.
+    loop_writes: LoopWrites,
+    has_loop_writes: bool,
+    known: PrimaryMap<KnownId, Known>,
+    newest: FxHashMap<AccessKey, PackedOption<KnownId>>,
 }
 
-impl Clock {
-    pub fn reset(&mut self) {
-        self.now = 0;
-        self.lanes.clear();
-        self.stored_regions = 0;
+impl Memory {
+    /// Gives the state on entry to the function.
+    pub fn reset(&mut self, func: &Function, postorder: &[Block]) -> MemoryState {
+        self.frame.compute(func, postorder);
+        self.has_loop_writes = false;
+        self.known.clear();
+        crate::reset_map(&mut self.newest);
+        self.versions.reset()
     }
+}
 
-    pub fn tick(&mut self) -> Version {
-        self.now += 1;
-        Version(self.now)
-    }
-
-    /// The versions after a write that may have changed anything.
-    pub fn clobber(&mut self) -> Versions {
-        let now = self.tick();
-        Versions {
-            any: now,
-            all: now,
-            lanes: [now; LANES],
+impl Walk<'_> {
+    /// Adds to the state of memory what the edges bring that the walk has not yet come to.
+    pub(super) fn enter_cycle(&mut self, edges: &[Edge]) {
+        let (versions, header) = (&mut self.state.memory.versions, self.block);
+        let is_walked_or_back_edge = |edge: &Edge| {
+            self.state.is_walked.contains(edge.from)
+                || self.domtree.block_dominates(header, edge.from)
+        };
+        if edges.iter().all(is_walked_or_back_edge) {
+            versions.enter_loop(&mut self.memory, header);
+        } else {
+            versions.write(&mut self.memory, Write::All);
         }
     }
 
-    pub fn store(&mut self, versions: &mut Versions, region: Option<AliasRegion>) {
-        let Some(region) = region else {
-            *versions = self.clobber();
+    /// Notes what the instruction may write. Its operands have been replaced.
+    #[inline]
+    pub(super) fn write(&mut self, inst: Inst) {
+        let Some(mut write) = Write::of(
+            self.func,
+            &self.state.memory.frame,
+            self.options.hints,
+            inst,
+        ) else {
             return;
         };
-        let lane = *self.lanes[region].get_or_insert_with(|| {
-            self.stored_regions += 1;
-            (self.stored_regions % LANES) as u8
-        });
-        versions.any = self.tick();
-        versions.lanes[usize::from(lane)] = versions.any;
-    }
-
-    /// The version that a load from `region` sees. A region with no lane has not been stored to yet.
-    pub fn seen_by(&self, versions: &Versions, region: Option<AliasRegion>) -> Version {
-        match region.map(|region| self.lanes[region]) {
-            None => versions.any,
-            Some(None) => versions.all,
-            Some(Some(lane)) => versions.lanes[usize::from(lane)],
+        if let Write::Store(store) = &mut write {
+            *store = store.renamed(|value| self.state.values[value].number);
         }
-    }
-
-    /// Adds an edge that brings `other` to a join.
-    pub fn join(&mut self, versions: &mut Versions, other: &Versions) {
-        if versions.all != other.all {
-            *versions = self.clobber();
-        } else if versions.any != other.any {
-            versions.any = self.tick();
-            for (own, other) in versions.lanes.iter_mut().zip(other.lanes) {
-                if *own != other {
-                    *own = versions.any;
-                }
+        self.state.memory.versions.write(&mut self.memory, write);
+        if let Write::Store(store) = write {
+            let data = self.func.dfg.insts[inst];
+            let value = self.func.dfg.inst_args(inst)[0];
+            let flags = data
+                .memflags_data(&self.func.dfg)
+                .filter(|flags| !flags.readonly());
+            if data.opcode() == Opcode::Store && flags.is_some_and(|flags| self.merges(flags)) {
+                let shape = Shape {
+                    opcode: Opcode::Load,
+                    ty: self.func.dfg.value_type(value),
+                    is_readonly: false,
+                };
+                self.recall(store.location, shape, value, |_, _| false);
             }
         }
+    }
+
+    /// The earlier value that `load` would give. If there is none, its own `result` is remembered.
+    #[inline]
+    pub(super) fn earlier_access(
+        &mut self,
+        load: Inst,
+        (opcode, flags): (Opcode, MemFlagsData),
+        result: Value,
+    ) -> Option<Value> {
+        if !self.merges(flags) {
+            return None;
+        }
+        let location = Location::of(self.func, &self.state.memory.frame, load)?;
+        let location = location.renamed(|value| self.state.values[value].number);
+        let shape = Shape {
+            opcode,
+            ty: self.func.dfg.value_type(result),
+            is_readonly: flags.readonly(),
+        };
+        let holds = |walk: &mut Self, known: Known| {
+            let is_aligned = is_whole_and_aligned(opcode, flags);
+            let aligned_value = is_aligned.then(|| walk.state.values[known.value].number);
+            shape.is_readonly
+                || walk.is_unchanged(
+                    Contents {
+                        location,
+                        aligned_value,
+                    },
+                    known.since,
+                )
+        };
+        self.recall(location, shape, result, holds)
+    }
+
+    /// Accesses in the other byte order are too rare to follow.
+    fn merges(&self, flags: MemFlagsData) -> bool {
+        let native = self.options.endianness;
+        flags.endianness(native) == native && self.options.config.removes_checks()
+    }
+
+    /// Gives what the bytes are known to hold, if that still `holds`. From here on they are known to hold
+    /// that, or else `value`.
+    #[inline(always)]
+    fn recall(
+        &mut self,
+        Location { base, offset, .. }: Location,
+        shape: Shape,
+        value: Value,
+        holds: impl FnOnce(&mut Self, Known) -> bool,
+    ) -> Option<Value> {
+        let (memory, is_open) = (&mut self.state.memory, &self.state.facts.is_open);
+        let (id, since) = (memory.known.next_key(), memory.versions.now());
+        let key = AccessKey {
+            base,
+            offset,
+            shape,
+        };
+        let mut older = memory.newest.insert(key, id.into()).unwrap_or_default();
+        // Each that the walk has left behind is passed only once.
+        while let Some(left) = older
+            .expand()
+            .filter(|&id| !is_open[memory.known[id].block])
+        {
+            older = memory.known[left].older;
+        }
+        let known = older.expand().map(|id| memory.known[id]);
+        let earlier = known
+            .filter(|&known| holds(self, known))
+            .map(|known| known.value);
+        // One of this block is never wanted again.
+        if let Some(known) = known.filter(|known| known.block == self.block) {
+            older = known.older;
+        }
+        self.state.memory.known.push(Known {
+            value: earlier.unwrap_or(value),
+            block: self.block,
+            since,
+            older,
+        });
+        earlier
+    }
+
+    fn is_unchanged(&mut self, known: Contents, since: Version) -> bool {
+        let Memory {
+            versions,
+            frame,
+            loop_writes,
+            has_loop_writes,
+            ..
+        } = &mut self.state.memory;
+        let values = &self.state.values;
+        versions.is_unchanged(&self.memory, (known, since), |header| {
+            if !std::mem::replace(has_loop_writes, true) {
+                self.loops.compute(self.func, self.cfg, self.domtree);
+                loop_writes.compute(self.func, frame, self.loops, self.options.hints);
+            }
+            // A value of the loop that has been walked may be known to equal one from before it.
+            let name = |value: Value| {
+                values[value]
+                    .real
+                    .expand()
+                    .map_or(value, |real| values[real].number)
+            };
+            (self.loops.is_loop_header(header))
+                .is_none_or(|id| loop_writes.of(id).may_change(known, name))
+        })
     }
 }

@@ -30,18 +30,21 @@ mod values;
 
 use crate::Config;
 use crate::analysis::certificate::EarlyStep;
-use crate::analysis::memory::HintTable;
+use crate::analysis::memory::{HintTable, MemoryState, Write};
 use crate::api::Tallies;
 use crate::clif::edges::{Edge, Incoming, destinations, ends_in_trap};
 use crate::clif::effects::{MemoryEffect, has_effect};
 use crate::rewrite::{Assumptions, Editor};
+use cranelift_codegen::Context;
 use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{
     Block, Endianness, Function, Inst, InstructionData, Opcode, Value, ValueDef,
 };
+use cranelift_codegen::loop_analysis::LoopAnalysis;
 use facts::Facts;
-use memory::{Clock, Versions};
+use memory::Memory;
 use numbering::Table;
 use values::{Affine, Taint, ValueInfo};
 
@@ -75,7 +78,7 @@ pub(crate) struct Done {
 struct Arrivals {
     count: u32,
     /// None if no run takes any of them.
-    versions: Option<Versions>,
+    memory: Option<MemoryState>,
 }
 
 #[derive(Default)]
@@ -83,7 +86,9 @@ pub(crate) struct Early {
     values: SecondaryMap<Value, ValueInfo>,
     table: Table,
     facts: Facts,
-    clock: Clock,
+    memory: Memory,
+    hinted_loads: u32,
+    is_walked: EntitySet<Block>,
     arrivals: SecondaryMap<Block, Arrivals>,
     /// The instructions that go if their one result is not used, in the order of the walk.
     removable: Vec<(Inst, Value)>,
@@ -98,24 +103,35 @@ enum Visit {
 struct Walk<'a> {
     state: &'a mut Early,
     func: &'a mut Function,
+    cfg: &'a ControlFlowGraph,
+    domtree: &'a DominatorTree,
+    loops: &'a mut LoopAnalysis,
     incoming: &'a Incoming,
     editor: &'a mut Editor,
     options: &'a EarlyOptions<'a>,
     done: Done,
     block: Block,
-    versions: Versions,
+    /// Whether each way to the block has lost an edge.
+    is_dead: bool,
+    memory: MemoryState,
 }
 
 impl Early {
-    /// The function has no unreachable block, and no alias.
+    /// The function has no unreachable block, and no alias. The CFG and the dominator tree are up to date.
     pub fn run(
         &mut self,
-        func: &mut Function,
-        domtree: &DominatorTree,
+        ctx: &mut Context,
         incoming: &Incoming,
         editor: &mut Editor,
         options: &EarlyOptions<'_>,
     ) -> Done {
+        let Context {
+            func,
+            cfg,
+            domtree,
+            loop_analysis: loops,
+            ..
+        } = ctx;
         let Some(entry) = func.layout.entry_block() else {
             return Done::default();
         };
@@ -125,7 +141,10 @@ impl Early {
         self.arrivals.resize(func.dfg.num_blocks());
         self.table.reset(func.dfg.num_insts());
         self.facts.reset(func);
-        self.clock.reset();
+        let memory = self.memory.reset(func, domtree.cfg_postorder());
+        self.arrivals[entry].memory = Some(memory);
+        self.hinted_loads = 0;
+        self.is_walked.clear();
         // A panic may have cut the last walk short.
         self.removable.clear();
         self.pending.clear();
@@ -141,12 +160,16 @@ impl Early {
         let mut walk = Walk {
             state: self,
             func,
+            cfg,
+            domtree,
+            loops,
             incoming,
             editor,
             options,
             done: Done::default(),
             block: entry,
-            versions: Versions::default(),
+            is_dead: false,
+            memory,
         };
         while let Some(visit) = walk.state.pending.pop() {
             match visit {
@@ -156,7 +179,7 @@ impl Early {
                     let pending = &mut walk.state.pending;
                     pending.push(Visit::Leave(block));
                     let first = pending.len();
-                    pending.extend(domtree.children(block).map(Visit::Enter));
+                    pending.extend(walk.domtree.children(block).map(Visit::Enter));
                     pending[first..].reverse();
                 }
                 Visit::Leave(block) => walk.state.facts.is_open[block] = false,
@@ -175,13 +198,21 @@ impl Walk<'_> {
             *info = ValueInfo::of(param, Affine::opaque(param), info.taint);
         }
         let edges = self.incoming.of(block);
-        self.versions = match self.state.arrivals[block] {
-            Arrivals {
-                count,
-                versions: Some(versions),
-            } if count as usize == edges.len() => versions,
-            _ => self.state.clock.clobber(),
-        };
+        let arrivals = self.state.arrivals[block];
+        let is_complete = arrivals.count as usize == edges.len();
+        self.is_dead = is_complete && arrivals.memory.is_none();
+        match arrivals.memory {
+            Some(memory) => self.memory = memory,
+            None => self
+                .state
+                .memory
+                .versions
+                .write(&mut self.memory, Write::All),
+        }
+        if !is_complete {
+            self.enter_cycle(edges);
+        }
+        self.state.is_walked.insert(block);
         if let [only] = *edges {
             self.learn_from_edge(only);
         }
@@ -236,11 +267,16 @@ impl Walk<'_> {
 
     fn leave_by(&mut self, terminator: Inst) {
         for call in destinations(self.func, terminator) {
-            let target = &mut self.state.arrivals[call.block(&self.func.dfg.value_lists)];
+            let block = call.block(&self.func.dfg.value_lists);
+            if self.state.is_walked.contains(block) {
+                continue;
+            }
+            let target = &mut self.state.arrivals[block];
             target.count += 1;
-            match &mut target.versions {
-                Some(versions) => self.state.clock.join(versions, &self.versions),
-                None => target.versions = Some(self.versions),
+            match &mut target.memory {
+                _ if self.is_dead => {}
+                Some(memory) => self.state.memory.versions.join(memory, &self.memory),
+                None => target.memory = Some(self.memory),
             }
         }
     }

@@ -22,10 +22,6 @@ impl Table {
         self.0.reserve(insts / 2);
     }
 
-    pub fn insert(&mut self, key: Key, value: Value, block: Block) {
-        self.0.insert(key, (value, block));
-    }
-
     /// The value of `key`, if its block passes the test. Otherwise `value` becomes that.
     #[inline(always)]
     pub fn earlier(

@@ -1,6 +1,5 @@
 //! What the walk knows of each value from its definition alone.
 
-use super::memory::Version;
 use crate::domain::Width;
 use cranelift_codegen::entity::packed_option::PackedOption;
 use cranelift_codegen::ir::{Opcode, Value};
@@ -115,8 +114,8 @@ pub(super) struct ValueInfo {
     pub uses: u32,
     /// For a load from a place that is stable or only grows: the first load from there.
     pub place: PackedOption<Value>,
-    /// When that load was walked.
-    pub loaded: Version,
+    /// How many such loads the walk had come to, with this one.
+    pub loaded: u32,
     pub newest_fact: PackedOption<super::facts::FactId>,
 }
 
@@ -129,7 +128,7 @@ impl ValueInfo {
             taint,
             uses: 0,
             place: None.into(),
-            loaded: Version::default(),
+            loaded: 0,
             newest_fact: None.into(),
         }
     }

@@ -3,7 +3,7 @@
 use super::super::constraints::{ConstraintId, Constraints};
 use super::super::linearizer::{Linearizer, LinearizerCache};
 use super::{evaluate, text};
-use crate::analysis::memory::{HintTable, Repeats};
+use crate::analysis::memory::HintTable;
 use crate::analysis::ranges::Ranges;
 use crate::analysis::ssa::{Atom, Def, Essa, ReadOptions};
 use crate::clif::snapshot::Snapshot;
@@ -32,7 +32,6 @@ fn read(operation: &str, constant: Option<u64>) -> Essa {
     let options = ReadOptions {
         hints: &HintTable::default(),
         endianness: Endianness::Little,
-        repeats: Repeats::None,
     };
     essa.compute(&ctx.func, &ctx.domtree, &snapshot, options);
     essa

@@ -16,8 +16,6 @@ mod operations;
 mod outcomes;
 
 use super::{Def, Essa, ReadOptions, ValueNumber};
-use crate::analysis::memory::Repeats;
-use crate::analysis::memory::loads::Epoch;
 use crate::clif::edges::outgoing;
 use crate::clif::points::{Point, Scope};
 use crate::clif::snapshot::{InstInfo, Snapshot};
@@ -45,7 +43,6 @@ pub(super) fn read(
         everywhere,
         scope: everywhere,
         block_start: everywhere.start,
-        epoch: Epoch::default(),
     };
     for bits in [8, 16, 32, 64] {
         reader.constant(Width::new(bits), 0);
@@ -67,7 +64,6 @@ struct Reader<'a> {
     /// What the instruction or the parameters being read dominate.
     scope: Scope,
     block_start: Point,
-    epoch: Epoch,
 }
 
 impl Reader<'_> {
@@ -85,18 +81,9 @@ impl Reader<'_> {
             );
         }
         self.params(block);
-        if self.options.repeats == Repeats::All {
-            self.enter_epoch(block);
-        }
         for info in self.snapshot.insts_of(block) {
             self.scope.start = self.scope.start.next();
-            if self.options.repeats == Repeats::All {
-                self.note_write(info.inst);
-            }
             self.inst(info);
-        }
-        if self.options.repeats == Repeats::All {
-            self.essa.loads.last_epochs[block] = self.epoch;
         }
         for (edge, target) in outgoing(func, block) {
             if !self.essa.points.is_gate(edge, target) {
