@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use std::{cell::OnceCell, fs, process::Command};
 use tempfile::TempDir;
 
-const NO_HINTS: &str = "trap without hints";
+const NO_HINTS: &str = " without hints";
+/// A 64-bit memory, under Wasmtime's default settings.
+const MEMORY64: &str = "memory64";
 
 /// The files of examples/wasmtime on which a dump depends. The library is not among them.
 const DUMP_SOURCES: [&str; 5] = [
@@ -30,24 +32,47 @@ pub struct Program {
 
 impl Program {
     pub fn all() -> impl Iterator<Item = Self> {
-        let modes = ["trap", NO_HINTS, "branch", "spectre", "guard"].into_iter();
-        modes.flat_map(|mode| {
-            ["lz4", "zlib", "bzip2", "sqlite", "logs"].map(|name| Self { name, mode })
+        let modes = [
+            "trap",
+            "trap without hints",
+            "branch",
+            "spectre",
+            "spectre without hints",
+            "region",
+            MEMORY64,
+            "guard",
+        ];
+        let names = ["lz4", "zlib", "bzip2", "sqlite", "logs"];
+        modes.into_iter().flat_map(move |mode| {
+            let count = if mode == MEMORY64 { 3 } else { names.len() };
+            names
+                .into_iter()
+                .take(count)
+                .map(move |name| Self { name, mode })
         })
     }
 
     pub fn has_hints(self) -> bool {
-        self.mode != NO_HINTS
+        !self.mode.ends_with(NO_HINTS)
     }
 
     /// The runner's `--checks`.
     fn checks(self) -> &'static str {
-        if self.has_hints() { self.mode } else { "trap" }
+        match self.mode {
+            MEMORY64 => "guard",
+            mode => mode.trim_end_matches(NO_HINTS),
+        }
+    }
+
+    /// Its name for `examples/wasmtime/programs/build`.
+    fn target(self) -> String {
+        let suffix = if self.mode == MEMORY64 { "-64" } else { "" };
+        format!("{}{suffix}", self.name)
     }
 
     fn module(self) -> Result<String> {
         let mut build = Command::new(root().join("examples/wasmtime/programs/build"));
-        Ok(output(build.arg(self.name))?.trim_end().to_owned())
+        Ok(output(build.arg(self.target()))?.trim_end().to_owned())
     }
 }
 
@@ -92,7 +117,7 @@ impl Runner {
     /// The file that holds the pass's input, with its hints.
     pub fn dump(&self, program: Program) -> Result<PathBuf> {
         let folder = build_folder().join("wasmtime/clif");
-        let file = folder.join(format!("{}-{}.clif", program.name, program.checks()));
+        let file = folder.join(format!("{}-{}.clif", program.target(), program.checks()));
         let (module, stamp_file) = (program.module()?, file.with_extension("stamp"));
         let mut hasher = DefaultHasher::new();
         fs::read(&module)?.hash(&mut hasher);

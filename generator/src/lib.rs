@@ -24,5 +24,5 @@ pub use campaign::{Campaign, Depth, Summary, bytes_of};
 pub use case::Case;
 pub use census::{Census, Event};
 pub use compare::{Failure, Fault, Tester};
-pub use misprediction::{Findings, Leak, Simulation, Way};
+pub use misprediction::{Findings, Leak, Sandbox, SandboxFindings, Simulation, Way};
 pub use shrink::Reproducer;

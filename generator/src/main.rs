@@ -1,7 +1,7 @@
 //! Long runs of the generator.
 
 use clap::Parser;
-use clif_prove_generator::{Campaign, Case, Depth, Simulation, bytes_of};
+use clif_prove_generator::{Campaign, Case, Depth, Sandbox, Simulation, bytes_of};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,6 +11,7 @@ use std::{fs, panic, thread};
 const PROGRESS_EVERY: u64 = 50_000;
 /// The simulation interprets, so it gets fewer seeds.
 const SIMULATED_ONE_IN: u64 = 5;
+const SANDBOXED_ONE_IN: u64 = 20;
 
 /// Runs generated functions without clif-prove and with it, and then simulates misprediction for a
 /// fifth as many. Exit 1 means that some differ.
@@ -36,11 +37,18 @@ struct Cli {
     /// Print the functions, and test nothing
     #[arg(long)]
     print: bool,
+    /// Print the functions of guarded accesses instead
+    #[arg(long, requires = "print")]
+    guards: bool,
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let seeds = cli.from..cli.from.saturating_add(cli.count);
+    if cli.print && cli.guards {
+        seeds.for_each(|seed| print!("{}", Sandbox::text(seed)));
+        return ExitCode::SUCCESS;
+    }
     if cli.print {
         for case in seeds.map(|seed| Case::from_bytes(&bytes_of(seed))) {
             print!("{}", case.subject());
@@ -102,7 +110,20 @@ fn main() -> ExitCode {
         let message = "it leaks while a branch is mispredicted";
         save(format!("{}-leak.txt", leak.seed), &leak.text, message);
     }
-    println!("{findings}took {:.1?}", start.elapsed());
-    let is_clean = summary.failures.is_empty() && findings.leaks.is_empty();
+    let sandbox = Sandbox {
+        seeds: cli.from
+            ..cli
+                .from
+                .saturating_add(cli.count.div_ceil(SANDBOXED_ONE_IN)),
+        harden: true,
+    }
+    .run();
+    let escapes = Vec::from_iter(sandbox.leaks.iter().chain(&sandbox.differences));
+    for escape in escapes.iter().take(cli.max_failures) {
+        let message = "a rewrite of its guards is wrong";
+        save(format!("{}-guards.txt", escape.seed), &escape.text, message);
+    }
+    println!("{findings}{sandbox}took {:.1?}", start.elapsed());
+    let is_clean = summary.failures.is_empty() && findings.leaks.is_empty() && escapes.is_empty();
     ExitCode::from(u8::from(!is_clean))
 }

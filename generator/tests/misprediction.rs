@@ -1,6 +1,6 @@
 //! The quick run of the simulation of misprediction, and a test that it would notice a leak.
 
-use clif_prove_generator::{Findings, Simulation, Way};
+use clif_prove_generator::{Findings, Sandbox, SandboxFindings, Simulation, Way};
 
 fn simulate(functions: u64, harden: bool) -> Findings {
     let simulation = Simulation {
@@ -31,4 +31,30 @@ fn without_hardening_a_defence_leaks_by_every_way() {
         let leaks = findings.leaks.iter().filter(|leak| leak.way == way);
         assert!(leaks.count() >= 10, "too few leaks by {way:?}");
     }
+}
+
+fn sandbox(functions: u64, harden: bool) -> SandboxFindings {
+    let seeds = 0..functions;
+    let findings = Sandbox { seeds, harden }.run();
+    println!("{findings}");
+    if let Some(difference) = findings.differences.iter().min_by_key(|it| it.text.len()) {
+        panic!("seed {} differs:\n{}", difference.seed, difference.text);
+    }
+    findings
+}
+
+#[test]
+fn shared_guards_keep_every_access_in_the_sandbox() {
+    let findings = sandbox(2000, true);
+    if let Some(leak) = findings.leaks.iter().min_by_key(|leak| leak.text.len()) {
+        panic!("seed {} leaks:\n{}", leak.seed, leak.text);
+    }
+    let guards = findings.guards;
+    assert!(guards.poisoned.min(guards.leaders).min(guards.followers) >= 300);
+    assert!(findings.mispredicted >= 10_000);
+}
+
+#[test]
+fn without_hardening_shared_guards_leave_the_sandbox_only_in_speculation() {
+    assert!(sandbox(200, false).leaks.len() >= 20);
 }

@@ -27,6 +27,8 @@ pub enum Pass {
     /// [`Pass::Ranges`] or [`Pass::Relations`] is on, repeated loads; and removes the checks that
     /// bounds or an earlier check decide.
     Early,
+    /// Makes the Spectre guards that stay cheaper, and lets one guard serve the accesses that it covers.
+    Guards,
 }
 
 impl Pass {
@@ -40,6 +42,7 @@ impl Pass {
         Pass::Widths,
         Pass::Essa,
         Pass::Tidy,
+        Pass::Guards,
     ];
 
     fn name(self) -> &'static str {
@@ -52,6 +55,7 @@ impl Pass {
             Pass::Widths => "widths",
             Pass::Essa => "essa",
             Pass::Tidy => "tidy",
+            Pass::Guards => "guards",
         }
     }
 

@@ -10,11 +10,11 @@ mod report;
 pub use config::{AuditFailure, Config, Effort, Pass, UnknownEffort, UnknownPass};
 pub use error::Error;
 pub use extensions::{Count, ExtensionOutcome, ExtensionRemark};
-pub use hints::{Callee, HintError, Hints, LoadHint, Place, ValueHint};
+pub use hints::{Callee, HintError, Hints, LoadHint, MemoryHint, Place, ValueHint};
 pub use price::Price;
 pub(crate) use report::Tallies;
 pub use report::{
-    CheckKind, Evidence, Outcome, Remark, Remedy, Report, RuleCount, Tally, Versioned,
+    CheckKind, Evidence, GuardCounts, Outcome, Remark, Remedy, Report, RuleCount, Tally, Versioned,
 };
 
 // `RULES` and `FINGERPRINT`.

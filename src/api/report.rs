@@ -3,6 +3,7 @@
 use super::{Count, ExtensionRemark};
 use crate::Hints;
 use cranelift_codegen::ir::{Inst, SourceLoc};
+use rustc_hash::FxHashSet;
 use std::{fmt, ops::AddAssign};
 
 /// A shape of instruction that the facts may decide.
@@ -133,6 +134,32 @@ impl AddAssign for Versioned {
     }
 }
 
+/// The guarded accesses that [`Pass::Guards`](crate::Pass::Guards) has rewritten.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GuardCounts {
+    /// Those whose guard now poisons the index, and not the pointer.
+    pub poisoned: u64,
+    /// Those whose guard now clamps the index.
+    pub leaders: u64,
+    /// Those that use a leader's clamp, and have no guard of their own.
+    pub followers: u64,
+}
+
+impl GuardCounts {
+    fn total(self) -> u64 {
+        self.poisoned + self.leaders + self.followers
+    }
+}
+
+impl AddAssign for GuardCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.poisoned += other.poisoned;
+        self.leaders += other.leaders;
+        self.followers += other.followers;
+    }
+}
+
 /// Why a check went or stayed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -157,12 +184,17 @@ pub enum Outcome {
     Versioned,
     /// Kept: it was not tried, to save compile time. A greater [`Effort`](crate::Effort) tries it.
     NotTried,
+    /// Removed: it is a Spectre guard, and the clamp of an earlier access does its work.
+    Shared,
 }
 
 impl Outcome {
     /// Whether the check is gone.
     pub fn is_removed(self) -> bool {
-        matches!(self, Self::ByRanges | Self::ByRelations | Self::Dead)
+        matches!(
+            self,
+            Self::ByRanges | Self::ByRelations | Self::Dead | Self::Shared
+        )
     }
 }
 
@@ -172,6 +204,7 @@ impl fmt::Display for Outcome {
             Self::ByRanges => "removed by ranges",
             Self::ByRelations => "removed by relations",
             Self::Dead => "removed as dead code",
+            Self::Shared => "removed: it shares the clamp of an earlier access",
             Self::Unproved => "kept: nothing known implies its condition",
             Self::OutOfFuel => "kept: the search ran out of fuel",
             Self::Hardened => "kept for hardening: the proof fails while a branch is mispredicted",
@@ -245,6 +278,8 @@ pub struct Report {
     /// A count for each rule, or none at all.
     pub(crate) rules: Vec<u64>,
     pub(crate) versioned: Versioned,
+    pub(crate) guards: GuardCounts,
+    /// Without those of guards, of which an audit tests more than are made.
     pub(crate) rewrites: u64,
     pub(crate) steps: u64,
     pub(crate) ran_out_of_fuel: bool,
@@ -301,9 +336,14 @@ impl Report {
         self.versioned
     }
 
+    /// The guarded accesses that were rewritten.
+    pub fn guards(&self) -> GuardCounts {
+        self.guards
+    }
+
     /// The rewrites made, as [`Config::rewrite_limit`](crate::Config::rewrite_limit) counts them.
     pub fn rewrites(&self) -> u64 {
-        self.rewrites
+        self.rewrites + self.guards.total()
     }
 
     /// The steps that the search for relations took, as
@@ -347,6 +387,21 @@ impl Report {
     }
 }
 
+impl Report {
+    /// Takes these Spectre guards, which were counted as kept, for removed.
+    pub(crate) fn count_as_shared(&mut self, guards: &FxHashSet<Inst>) {
+        self.tallies.0[CheckKind::SpectreGuard as usize].removed += guards.len() as u64;
+        for remark in &mut self.remarks {
+            if guards.contains(&remark.inst) && !remark.outcome.is_removed() {
+                remark.outcome = Outcome::Shared;
+                remark.condition.clear();
+                remark.facts.clear();
+                remark.remedy = None;
+            }
+        }
+    }
+}
+
 impl AddAssign for Report {
     fn add_assign(&mut self, other: Self) {
         self.tallies += other.tallies;
@@ -356,6 +411,7 @@ impl AddAssign for Report {
             *mine += theirs;
         }
         self.versioned += other.versioned;
+        self.guards += other.guards;
         self.rewrites += other.rewrites;
         self.steps += other.steps;
         self.ran_out_of_fuel |= other.ran_out_of_fuel;
@@ -396,6 +452,17 @@ impl fmt::Display for Report {
             writeln!(
                 f,
                 "versioned {loops} loops of {copied_insts} instructions, whose copies lose {checks} checks"
+            )?;
+        }
+        if self.guards.total() > 0 {
+            let GuardCounts {
+                poisoned,
+                leaders,
+                followers,
+            } = self.guards;
+            writeln!(
+                f,
+                "guarded accesses: {poisoned} poison their index, {leaders} clamp it, {followers} share a clamp"
             )?;
         }
         let fired: Vec<_> = self.rules().filter(|rule| rule.count > 0).collect();

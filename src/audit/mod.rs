@@ -10,6 +10,7 @@
 //! function lacks, such as `trips`, is a *ghost*: a value that only tests use. A fact that cannot be
 //! computed is counted. Each test has a bounded size, and the ghosts have a budget.
 
+mod guards;
 mod hints;
 mod lengths;
 mod linear;
@@ -28,6 +29,7 @@ use cranelift_codegen::ir::{Block, Function, Value};
 use lengths::Lengths;
 use rustc_hash::FxHashSet;
 
+pub(crate) use guards::test_addresses;
 pub(crate) use positions::Positions;
 pub(crate) use replay::Replay;
 pub(crate) use rewrites::test_claims;

@@ -8,6 +8,7 @@ pub(crate) mod checks;
 pub(crate) mod early;
 pub(crate) mod essa;
 pub(crate) mod forwarding;
+pub(crate) mod guards;
 pub(crate) mod loops;
 pub(crate) mod peephole;
 pub(crate) mod tidy;

@@ -34,11 +34,13 @@ pub(super) struct Census {
     pub paid_extensions: Count,
     /// The loads with the flag `can_move`.
     pub movable_loads: Vec<Inst>,
+    /// The instructions that subtract from a loaded length, for a check to compare with.
+    pub limits: Vec<Inst>,
+    pub guards: usize,
     pub insts: usize,
     /// Of the traps, flags, tables and branches to a cold block that may be provable.
     worth_of_checks: usize,
     worth_of_guards: usize,
-    guards: usize,
     /// Of the divisions and paid extensions in loops: what rules and widths gain most on.
     worth_of_costly: usize,
     has_loops: bool,
@@ -49,9 +51,12 @@ impl Census {
     pub fn take(&mut self, ctx: &Context, isa: &dyn TargetIsa, assumptions: Assumptions) {
         let (func, costs) = (&ctx.func, CostModel::of(isa));
         let mut movable_loads = std::mem::take(&mut self.movable_loads);
+        let mut limits = std::mem::take(&mut self.limits);
         movable_loads.clear();
+        limits.clear();
         *self = Self {
             movable_loads,
+            limits,
             ..Self::default()
         };
         for block in func.layout.blocks() {
@@ -103,6 +108,7 @@ impl Census {
         self.tallies.add_kept(kind);
         self.guards += usize::from(kind == CheckKind::SpectreGuard);
         let operand = func.dfg.inst_args(inst)[0];
+        self.limits.extend(limit(func, operand));
         let (total, is_promising) = match kind {
             CheckKind::Select => return,
             CheckKind::Branch
@@ -146,13 +152,30 @@ impl Census {
                 Pass::Rules | Pass::Widths => has_costly,
                 _ => has_checks || has_costly,
             };
-            can_pay && config.runs(pass) && pass != Pass::Early
+            can_pay && config.runs(pass) && !matches!(pass, Pass::Early | Pass::Guards)
         });
         let versions_loops = config.versions_loops() && self.has_loops;
         config
             .clone()
             .only(worthwhile)
             .version_loops(versions_loops)
+    }
+}
+
+/// The `isub` in a condition of the shape `x >u load - K`.
+fn limit(func: &Function, condition: Value) -> Option<Inst> {
+    let InstructionData::IntCompare { args, .. } = definition(func, condition)?.1 else {
+        return None;
+    };
+    match definition(func, args[1])? {
+        (
+            inst,
+            InstructionData::Binary {
+                opcode: Opcode::Isub,
+                args: [length, _],
+            },
+        ) if definition(func, length)?.1.opcode() == Opcode::Load => Some(inst),
+        _ => None,
     }
 }
 

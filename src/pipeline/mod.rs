@@ -202,6 +202,7 @@ impl Optimizer {
             timer: &mut self.timer,
             assumptions: Assumptions::default(),
             report: Report::default(),
+            own_insts: None,
             record,
         };
         run.all_phases(hints)

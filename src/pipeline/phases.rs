@@ -1,7 +1,7 @@
 //! The way of a function, phase by phase.
 //!
 //! ```text
-//! prepare -> early stage -> e-graph -> census -> expose -> decide -> version -> apply -> audit, explain -> commit -> tidy
+//! prepare -> early stage -> e-graph -> census -> expose -> decide -> version -> apply -> audit, explain -> commit -> tidy -> guards
 //! ```
 //!
 //! Two rules of order make it sound, and the phases' types hold both. All checks are [`Decided`] before any
@@ -24,6 +24,7 @@ use crate::passes::checks::{self, Checks, Judge};
 use crate::passes::early::{self, Early};
 use crate::passes::essa;
 use crate::passes::forwarding::{Forwarding, ForwardingOptions};
+use crate::passes::guards::{self, GuardOptions, Guards};
 use crate::passes::loops::Versioning;
 use crate::passes::peephole::Peephole;
 use crate::passes::tidy::Tidy;
@@ -32,8 +33,9 @@ use crate::rewrite::{
     Assumptions, Editor, Hardening, Relations, StoreGuards, Transform, pin_loads,
     pin_loads_held_in_loops,
 };
-use crate::{Config, Error, Hints, Pass, Report, trace};
+use crate::{Config, Effort, Error, Hints, Pass, Report, trace};
 use cranelift_codegen::{Context, ir::Function, ir::Inst, isa::TargetIsa};
+use rustc_hash::FxHashSet;
 
 /// The tables that are reused from function to function.
 #[derive(Default)]
@@ -44,6 +46,7 @@ pub(super) struct Buffers {
     pub census: Census,
     early: Early,
     forwarding: Forwarding,
+    guards: Guards,
     tidy: Tidy,
     decisions: Decisions,
     versioning: Versioning,
@@ -136,6 +139,8 @@ pub(super) struct Run<'a> {
     pub timer: &'a mut Timer,
     pub assumptions: Assumptions,
     pub report: Report,
+    /// How many instructions had been made when an audit began to add its own.
+    pub own_insts: Option<usize>,
     pub record: Option<&'a mut Record>,
 }
 
@@ -165,6 +170,7 @@ impl Run<'_> {
             }
             self.finish_early();
         }
+        self.guards(hints);
         self.report.rewrites += self.buffers.editor.rewrites();
         self.ctx.verify_if(self.isa)?;
         Ok(self.report)
@@ -443,6 +449,7 @@ impl Run<'_> {
             decisions,
             ..
         } = self.buffers;
+        self.own_insts = Some(self.ctx.func.dfg.num_insts());
         let versioned = &applied.decided.versioned;
         let certificate = Certificate {
             analysis: &decisions.analysis,
@@ -579,6 +586,45 @@ impl Run<'_> {
                 remark.remedy = None;
             }
         }
+    }
+
+    /// Makes the checks that stay cheaper. It comes last, so that no other pass meets its clamps.
+    fn guards(&mut self, hints: &Hints) {
+        if !self.config.runs(Pass::Guards) || self.config.effort == Effort::Fast {
+            return;
+        }
+        let Buffers {
+            hints: table,
+            editor,
+            census,
+            decisions,
+            guards,
+            ..
+        } = self.buffers;
+        if self.isa.name() == "x64" && !editor.is_spent() {
+            guards::add_instead_of_subtracting(&mut self.ctx.func, &census.limits);
+        }
+        if census.guards > 0 {
+            let options = GuardOptions {
+                config: self.config,
+                isa: self.isa,
+                hints,
+                table,
+                rewrites_left: editor.rewrites_left(),
+                own_insts: self.own_insts.unwrap_or(usize::MAX),
+            };
+            let done = guards.run(self.ctx, &options);
+            audit::test_addresses(&mut self.ctx.func, &done.claims);
+            self.report.guards = done.counts;
+            let mut shared = FxHashSet::from_iter(done.shared);
+            // The guards in the copies of loops are not counted.
+            if self.report.versioned.loops > 0 {
+                let counted = decisions.checks.all.iter().map(|each| each.check.inst);
+                shared = counted.filter(|inst| shared.contains(inst)).collect();
+            }
+            self.report.count_as_shared(&shared);
+        }
+        self.end("guards");
     }
 }
 

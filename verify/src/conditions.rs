@@ -36,6 +36,8 @@ pub enum Kind {
     Lemma,
     /// `user244` and `user245`: that a check was needless, or a rewrite right.
     Removal,
+    /// No trap, but an access: that it stays in its memory in speculation.
+    Access,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -23,12 +23,13 @@ pub enum Change {
     Stable,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Root {
     Param(usize),
     Region(u32),
 }
 
+#[derive(PartialEq, Eq)]
 pub struct Place {
     pub root: Root,
     /// The offset of each pointer on the way, and then that of the load itself.
@@ -57,8 +58,15 @@ pub struct LoadHint {
     pub change: Change,
 }
 
+pub struct MemoryHint {
+    pub base: Place,
+    pub length: Place,
+    pub guard_region: u64,
+}
+
 #[derive(Default)]
 pub struct Hints {
+    pub memories: Vec<MemoryHint>,
     pub values: Vec<(Value, Bound)>,
     pub loads: Vec<LoadHint>,
     pub results: Vec<(FuncRef, usize, Bound)>,
@@ -108,6 +116,7 @@ impl Hints {
                 let places = [first, words.place()?];
                 self.related_fields.push(Fields { bits, places, cc });
             }
+            "memory" => self.memories.push(words.memory()?),
             "callee" => {
                 let callees = words.callees(func)?;
                 if words.accept("writes_nothing") {
@@ -180,6 +189,19 @@ impl<'a> Words<'a> {
         Some(cc)
     }
 
+    fn memory(&mut self) -> Result<MemoryHint> {
+        ensure!(self.accept("base"), "expected `base`");
+        let base = self.place()?;
+        ensure!(self.accept("length"), "expected `length`");
+        let length = self.place()?;
+        let has_region = self.accept("guard_region");
+        Ok(MemoryHint {
+            base,
+            length,
+            guard_region: if has_region { number(self.next()?)? } else { 0 },
+        })
+    }
+
     fn place(&mut self) -> Result<Place> {
         let root = match self.next()? {
             "param" => Root::Param(number(self.next()?)?),
@@ -203,7 +225,8 @@ impl<'a> Words<'a> {
                 change = Change::Stable;
             } else if self.accept("only_grows") {
                 change = change.max(Change::OnlyGrows);
-            } else {
+            } else if !self.accept("no_underflow") {
+                // That one is passed over, since the tool turns it into a bound.
                 bounds.push(self.bound()?);
             }
         }

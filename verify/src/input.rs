@@ -1,4 +1,4 @@
-//! Reads CLIF: a file as it stands, or what `clif-prove opt --audit` makes of it.
+//! Reads CLIF: a file as it stands, or what `clif-prove opt` makes of it.
 
 use crate::hints::Hints;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -50,10 +50,11 @@ pub fn as_it_stands(file: &Path) -> Result<Vec<Unit>> {
     parse(&name, text.trim_start_matches('\u{feff}'), false)
 }
 
-pub fn audited(file: &Path, tool: &Path, flags: &[String]) -> Result<Vec<Unit>> {
+pub fn optimized(file: &Path, tool: &Path, flags: &[String], audits: bool) -> Result<Vec<Unit>> {
     let mut command = Command::new(tool);
     command
-        .args(["opt", "--audit"])
+        .arg("opt")
+        .args(audits.then_some("--audit"))
         .args(flags)
         .arg("--")
         .arg(file);
@@ -71,7 +72,7 @@ pub fn audited(file: &Path, tool: &Path, flags: &[String]) -> Result<Vec<Unit>> 
             ),
         }
     }
-    let name = format!("the output of `opt --audit` for {}", file.display());
+    let name = format!("the output of `opt` for {}", file.display());
     let mut units = parse(&name, &String::from_utf8(output.stdout)?, true)?;
     // The tool keeps the functions in their order.
     let input = std::fs::read_to_string(file).with_context(|| file.display().to_string())?;
@@ -79,6 +80,9 @@ pub fn audited(file: &Path, tool: &Path, flags: &[String]) -> Result<Vec<Unit>> 
     let starts = lines.filter(|(text, _)| text.split_whitespace().next() == Some("function"));
     for (unit, (_, line)) in units.iter_mut().zip(starts) {
         unit.line = line;
+        if audits {
+            unit.hints.forget_bounds();
+        }
     }
     Ok(units)
 }
@@ -123,9 +127,6 @@ fn parse(name: &str, text: &str, is_audited: bool) -> Result<Vec<Unit>> {
                     text[..offset].matches('\n').count() + 1
                 )
             })?;
-        }
-        if is_audited {
-            hints.forget_bounds();
         }
         let unaudited_facts = details.comments.iter().find_map(|comment| {
             let count = comment

@@ -5,7 +5,7 @@
 //! | Stage | Modules |
 //! |---|---|
 //! | Text to functions | `input`, `hints` |
-//! | Functions to obligations | `conditions`, with `flow`, `memory` and `meaning`, giving `term` and `path` |
+//! | Functions to obligations | `conditions`, with `flow`, `memory` and `meaning`, giving `term` and `path`; or `speculation` |
 //! | Obligations to verdicts | `prove`, with `solver`, `slice` and `smt` |
 //! | Output | `report` |
 
@@ -23,12 +23,13 @@ mod report;
 mod slice;
 mod smt;
 mod solver;
+mod speculation;
 mod term;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Parser};
 use rayon::prelude::*;
-use report::Totals;
+use report::{Tally, Totals};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -46,6 +47,9 @@ struct Cli {
     /// Do not optimize: prove that no trap with a code from user241 to user245 can fire
     #[arg(long, conflicts_with = "OptFlags")]
     claims: bool,
+    /// Prove instead that no mispredicted branch takes an access out of the memory that a hint names
+    #[arg(long, conflicts_with_all = ["all_lemmas", "audit"])]
+    speculation: bool,
     /// Also try the lemmas that no removal needs
     #[arg(long)]
     all_lemmas: bool,
@@ -128,7 +132,7 @@ fn run(cli: &Cli) -> Result<bool> {
         if cli.claims {
             input::as_it_stands(file)
         } else {
-            input::audited(file, &tool, &cli.opt.words())
+            input::optimized(file, &tool, &cli.opt.words(), !cli.speculation)
         }
     };
     let mut units = Vec::new();
@@ -141,6 +145,7 @@ fn run(cli: &Cli) -> Result<bool> {
 
     let options = prove::Options {
         all_lemmas: cli.claims || cli.all_lemmas,
+        speculation: cli.speculation,
         steps: cli.steps,
     };
     let (mut totals, mut out) = (Totals::default(), io::stdout());
@@ -163,6 +168,18 @@ fn run(cli: &Cli) -> Result<bool> {
         }
         Ok(())
     })?;
+    if cli.speculation {
+        let (Tally { tried, proved, .. }, functions) = (totals.accesses, totals.functions);
+        ensure!(
+            tried > 0,
+            "no access is made to a memory that a `memory` hint names"
+        );
+        writeln!(
+            out,
+            "proved {proved} of {tried} accesses contained in {functions} functions"
+        )?;
+        return Ok(proved == tried);
+    }
     writeln!(out, "{totals}")?;
     let Totals {
         removals, lemmas, ..

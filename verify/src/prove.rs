@@ -9,6 +9,7 @@ use crate::conditions::{Conditions, Kind, Loops};
 use crate::input::Unit;
 use crate::path::Claim;
 use crate::solver::{Answer, Counterexample, Solver};
+use crate::speculation;
 use crate::term::Origin;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::Inst;
@@ -18,6 +19,8 @@ use std::collections::BTreeSet;
 pub struct Options {
     /// Whether to prove the lemmas that no removal needs.
     pub all_lemmas: bool,
+    /// Whether to prove where accesses go in speculation, and not the claims.
+    pub speculation: bool,
     /// How many steps Z3 has for a query.
     pub steps: u32,
 }
@@ -51,11 +54,18 @@ enum State {
 
 /// A finding for each claim that was tried.
 pub fn check(unit: &Unit, options: Options) -> Vec<Finding> {
-    let conditions = Conditions::new(unit, Loops::Cut);
+    let read = |loops| {
+        if options.speculation {
+            speculation::conditions(unit)
+        } else {
+            Conditions::new(unit, loops)
+        }
+    };
+    let conditions = read(Loops::Cut);
     let goals = conditions
         .claims
         .iter()
-        .filter(|(_, data)| options.all_lemmas || data.kind == Kind::Removal);
+        .filter(|(_, data)| options.all_lemmas || data.kind != Kind::Lemma);
     let goals = BTreeSet::from_iter(goals.map(|(claim, _)| claim));
     if goals.is_empty() {
         return Vec::new();
@@ -63,7 +73,7 @@ pub fn check(unit: &Unit, options: Options) -> Vec<Finding> {
     // With a context of its own, Z3 takes the same way whatever was asked before.
     z3::with_z3_config(&z3::Config::new(), || {
         let states = prove_all(&conditions, goals, options);
-        let first_trip = std::cell::LazyCell::new(|| Conditions::new(unit, Loops::FirstTrip));
+        let first_trip = std::cell::LazyCell::new(|| read(Loops::FirstTrip));
         let mut findings = Vec::new();
         for (claim, data) in &conditions.claims {
             let verdict = match &states[claim] {
@@ -121,6 +131,9 @@ fn diagnose(first_trip: &Conditions, claim: Claim, failure: &Answer, options: Op
     let mut solver = Solver::new(first_trip, options.steps / 10);
     for &obligation in &first_trip.claims[claim].obligations {
         if let Answer::Fails(mut values) = solver.refute(obligation) {
+            if options.speculation {
+                return Verdict::DependsOnUnknowns(values);
+            }
             values.retain(|(origin, _)| !matches!(origin, Origin::Parameter(_)));
             return if values
                 .iter()

@@ -33,6 +33,7 @@ pub fn describe(file: &Path, unit: &Unit, findings: &[Finding]) -> Result<String
         let kind = match finding.kind {
             Kind::Lemma => "lemma",
             Kind::Removal => "removal",
+            Kind::Access => "containment",
         };
         let location = unit
             .map
@@ -87,6 +88,7 @@ pub struct Totals {
     pub functions: usize,
     pub removals: Tally,
     pub lemmas: Tally,
+    pub accesses: Tally,
     unaudited_facts: usize,
 }
 
@@ -98,6 +100,7 @@ impl Totals {
             let tally = match finding.kind {
                 Kind::Lemma => &mut self.lemmas,
                 Kind::Removal => &mut self.removals,
+                Kind::Access => &mut self.accesses,
             };
             tally.tried += 1;
             tally.proved += usize::from(matches!(finding.verdict, Verdict::Proved));
@@ -113,6 +116,7 @@ impl fmt::Display for Totals {
             removals,
             lemmas,
             unaudited_facts,
+            accesses: _,
         } = self;
         if *unaudited_facts > 0 {
             writeln!(f, "facts that the audit does not test: {unaudited_facts}")?;

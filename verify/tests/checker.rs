@@ -176,3 +176,15 @@ fn bad_input_is_refused_with_its_line() {
     );
     assert_eq!(Run::of_text(&windows, &["--claims"]).code, 0);
 }
+
+/// The clamps are data, so they hold on every path. Without hardening only a trap takes their place.
+#[test]
+fn it_proves_that_only_hardened_accesses_stay_in_their_memory() {
+    let file = in_repository("tests/filetests/guards/contained.clif");
+    let run = Run::of(&file, &["--speculation"]);
+    assert_eq!(run.code, 0, "{}{}", run.out, run.errors);
+    let run = Run::of(&file, &["--speculation", "--no-harden"]);
+    assert!(run.has("%frame", "containment not proved"), "{}", run.out);
+    let no_memory = in_repository("tests/filetests/kernels/bounds.clif");
+    assert_eq!(Run::of(&no_memory, &["--speculation"]).code, 2);
+}

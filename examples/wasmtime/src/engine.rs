@@ -23,6 +23,8 @@ pub enum Checks {
     Spectre,
     /// No guard pages and no signals: a comparison and a branch to the runtime
     Branch,
+    /// A guard region but no reservation, as a 64-bit memory has: a Spectre guard on the index alone
+    Region,
 }
 
 impl Checks {
@@ -30,7 +32,10 @@ impl Checks {
         let mut config = Config::new();
         config.wasm_features(FEATURES, true).shared_memory(true);
         if self != Self::Guard {
-            config.memory_reservation(0).memory_guard_size(0);
+            config.memory_reservation(0);
+        }
+        if !matches!(self, Self::Guard | Self::Region) {
+            config.memory_guard_size(0);
         }
         if self == Self::Branch {
             config.signals_based_traps(false);

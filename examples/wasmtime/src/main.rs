@@ -19,8 +19,7 @@ enum Command {
     #[command(bin_name = "examples/wasmtime/run")]
     Run(run::Options),
     /// Compares Wasmtime with the pass to stock Wasmtime
-    #[command(subcommand)]
-    Check(suites::Suite),
+    Check(suites::Options),
 }
 
 fn main() -> ExitCode {

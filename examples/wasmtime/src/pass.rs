@@ -6,14 +6,14 @@ use clif_prove_support::unchecked;
 use cranelift_codegen::{CompiledCode, Context, ir::Function, isa::TargetIsa};
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
-use wasmtime_cranelift::hook::{Hook, Length};
+use wasmtime_cranelift::hook::{Hook, Layout};
 use wasmtime_environ::CompileError;
 
 /// How an engine compiles its Wasm functions, and what came of it.
 pub struct Pass {
     /// `None` is Cranelift alone, for a dump to compare with.
     config: Option<Config>,
-    hints: fn(&Function, &[Length]) -> Hints,
+    hints: fn(&Function, &Layout) -> Hints,
     report: Mutex<Report>,
     dump: Option<Dump>,
     meter: Option<Meter>,
@@ -51,7 +51,7 @@ impl Pass {
     }
 
     /// Takes its hints from elsewhere: none at all, or false ones for the audit to find.
-    pub fn with_hints(mut self, hints: fn(&Function, &[Length]) -> Hints) -> Self {
+    pub fn with_hints(mut self, hints: fn(&Function, &Layout) -> Hints) -> Self {
         self.hints = hints;
         self
     }
@@ -70,8 +70,8 @@ impl Pass {
     }
 
     pub fn hook(self: Arc<Self>) -> Hook {
-        Arc::new(move |ctx, isa, lengths| {
-            let hints = (self.hints)(&ctx.func, lengths);
+        Arc::new(move |ctx, isa, layout| {
+            let hints = (self.hints)(&ctx.func, layout);
             if let Some(dump) = &self.dump {
                 dump.before(&ctx.func, isa, &hints);
             }

@@ -9,7 +9,7 @@ use clif_prove_jit::Buffer;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{
     AtomicRmwOp, BlockArg, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode,
-    SourceLoc, Type,
+    SourceLoc, TrapCode, Type,
 };
 use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::InterpreterState;
@@ -18,7 +18,7 @@ use cranelift_interpreter::step::{ControlFlow, step};
 use std::collections::{HashMap, HashSet};
 
 /// The buffers and the stack lie too far apart for one to be reached from another by chance.
-const BUFFER_STRIDE: u64 = 0x0123_0000_0000_0000;
+pub const BUFFER_STRIDE: u64 = 0x0123_0000_0000_0000;
 const STACK: u64 = 0x7654_0000_0000_0000;
 const FRAME_STRIDE: u64 = 1 << 40;
 const SLOT_STRIDE: u64 = 1 << 20;
@@ -45,6 +45,14 @@ pub struct Branch {
     pub is_table: bool,
 }
 
+/// An access that can trap.
+pub struct Touch {
+    pub address: u64,
+    pub size: u32,
+    pub code: TrapCode,
+    pub location: SourceLoc,
+}
+
 /// Steers a run, and watches it.
 pub trait Driver {
     /// The most blocks that the run may enter.
@@ -58,6 +66,16 @@ pub trait Driver {
     fn pass_trap(&mut self);
     /// What follows is not defined by CLIF, or may make a hint false.
     fn leave_the_model(&mut self) -> Result<(), Stop>;
+
+    /// The access is about to be made.
+    fn touch(&mut self, _touch: Touch) -> Result<(), Stop> {
+        Ok(())
+    }
+
+    /// A `trapz` or `trapnz` is about to be passed, although it would fire.
+    fn trap(&mut self, _code: TrapCode, _location: SourceLoc) -> Result<(), Stop> {
+        Ok(())
+    }
 }
 
 struct Machine<'a, D> {
@@ -228,6 +246,9 @@ impl<'a, D: Driver> Machine<'a, D> {
                 Ok(ControlFlow::Assign(results)) => Ok(results.into_vec()),
                 Ok(ControlFlow::Continue) => Ok(Vec::new()),
                 Ok(ControlFlow::Trap(_)) if !func.dfg.has_results(inst) => {
+                    if let Some(code) = data.trap_code() {
+                        self.driver.trap(code, func.srcloc(inst))?;
+                    }
                     self.driver.pass_trap();
                     Ok(Vec::new())
                 }
@@ -273,8 +294,14 @@ impl<'a, D: Driver> Machine<'a, D> {
         let address = (bits(base) as u64).wrapping_add_signed(offset.into());
         let places = (0..size).map(|byte| address.wrapping_add(byte.into()));
         let flags = func.dfg.mem_flags[data.memflags().expect("an access has flags")];
-        if flags.notrap() {
-            self.trusted.extend(places.clone());
+        match flags.trap_code() {
+            None => self.trusted.extend(places.clone()),
+            Some(code) => self.driver.touch(Touch {
+                address,
+                size,
+                code,
+                location: func.srcloc(inst),
+            })?,
         }
 
         let mut results = Vec::new();

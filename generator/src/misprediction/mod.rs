@@ -10,6 +10,7 @@
 //! | `shapes` | small functions in which one defence leaves by one way |
 //! | `machine` | the interpreter |
 //! | `paths` | the output's path, and the search for the same path in the input |
+//! | `sandbox` | a simulation of its own for `Pass::Guards`, which changes addresses and is off here |
 //!
 //! At `speed` the input has had the early stage too, since merged loads change which needless stores the
 //! e-graph drops. The early stage is tested at `none`.
@@ -18,8 +19,10 @@
 
 mod machine;
 mod paths;
+mod sandbox;
 mod shapes;
 
+pub use sandbox::{Sandbox, SandboxFindings};
 pub use shapes::Way;
 
 use crate::campaign::bytes_of;
@@ -110,7 +113,9 @@ impl Simulation {
             (case, Some(way))
         };
         let isa = &*isas[rng.usize(..2)];
-        let config = Config::default().harden(self.harden);
+        let config = Config::default()
+            .harden(self.harden)
+            .pass(Pass::Guards, false);
         let reference = match isa.flags().opt_level() {
             OptLevel::None => config.clone().only([]),
             _ => config.clone().effort(Effort::Fast).pass(Pass::Tidy, false),

@@ -16,6 +16,7 @@
 //! Hints on one subject are merged first, so the cost is linear in hints plus instructions.
 
 use super::places::{PlaceFacts, PlaceTree};
+use super::underflow;
 use crate::AuditFailure;
 use crate::api::hints::{Bounds, Callee, Hints, Relation};
 use crate::clif::values::{base_and_offset, floats, insts, native_load};
@@ -53,6 +54,9 @@ impl HintTable {
         self.quiet_callees.clear();
         self.assumed.clear();
         self.places.compute(func, &hints.loads);
+        for (id, min) in underflow::minimums(func, &hints.loads, &self.places, endianness) {
+            self.places.narrow(id, Bounds::at_least(min));
+        }
 
         let mut unmatched = Hints::new();
         if !hints.loads.is_empty() {
@@ -161,8 +165,10 @@ impl HintTable {
         (lasting.relations).retain(|relation| matches!(relation, Relation::Call { .. }));
         for (index, hint) in hints.loads.iter().enumerate() {
             let is_true = |id| self.places[id].is_fixed || !misleading.contains(id);
-            if self.places.of_hint(index).is_some_and(is_true) {
-                lasting.loads.push(hint.clone());
+            if let Some(id) = self.places.of_hint(index).filter(|&id| is_true(id)) {
+                lasting
+                    .loads
+                    .push(hint.with_minimum_of(self.places[id].bounds));
             }
         }
         lasting

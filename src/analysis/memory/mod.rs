@@ -7,6 +7,7 @@
 //! | `writes` | what an instruction or a loop may write |
 //! | `versions` | whether anything has changed some bytes since a dominating access |
 //! | `places` | finds the *places*, such as `param 0 offset 8`, that name a load |
+//! | `underflow` | finds the least value that the hint `no_underflow` gives a place |
 //! | `hints` | binds each hint to the instructions of the input |
 //! | `loads` | gives loads their value numbers |
 //!
@@ -18,6 +19,7 @@ mod hints;
 mod loads;
 mod location;
 mod places;
+mod underflow;
 mod versions;
 mod writes;
 

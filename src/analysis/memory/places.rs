@@ -111,6 +111,11 @@ impl PlaceTree {
         id
     }
 
+    /// Adds bounds to a place. No load may have been bound yet.
+    pub fn narrow(&mut self, id: FactsId, bounds: Bounds) {
+        self.facts[id].bounds = self.facts[id].bounds.meet(bounds);
+    }
+
     /// What the hints say of the instruction, if it is a load from a hinted place.
     pub fn bind(&mut self, func: &Function, inst: Inst, endianness: Endianness) -> Option<FactsId> {
         let ids = self.naming(func, inst, endianness);

@@ -1,6 +1,6 @@
 //! All that hints say of one integer, in a form of fixed size.
 
-use super::{Bound, ValueHint};
+use super::{Bound, LoadHint, ValueHint};
 use crate::domain::{Interval, Range, Sign, Width};
 
 /// An interval for each signedness. Either may be wider than the integer's type, or empty.
@@ -32,6 +32,13 @@ impl Bounds {
         })
     }
 
+    pub fn at_least(min: u64) -> Self {
+        Self {
+            unsigned: (min, u64::MAX),
+            ..Self::default()
+        }
+    }
+
     pub fn meet(self, other: Self) -> Self {
         fn meet<T: Ord>(a: (T, T), b: (T, T)) -> (T, T) {
             (a.0.max(b.0), a.1.min(b.1))
@@ -55,5 +62,17 @@ impl Bounds {
         (Sign::BOTH.into_iter()).try_fold(Range::full(width), |range, sign| {
             range.within(sign, self.interval(sign, width))
         })
+    }
+}
+
+impl LoadHint {
+    /// The hint, with the least value of `bounds` in the place of `no_underflow`. That speaks of the
+    /// subtractions in one function, and optimizing makes others.
+    pub(crate) fn with_minimum_of(&self, bounds: Bounds) -> Self {
+        let (mut hint, max) = (self.clone(), u64::MAX >> (64 - self.ty.bits()));
+        if std::mem::take(&mut hint.no_underflow) && (1..=max).contains(&bounds.unsigned.0) {
+            hint.unsigned(bounds.unsigned.0..=max);
+        }
+        hint
     }
 }

@@ -1,12 +1,15 @@
 //! What the embedder knows and CLIF cannot say.
 
 mod bounds;
+mod memory;
 mod relations;
 mod text;
 mod validate;
 
 pub(crate) use bounds::Bounds;
+pub use memory::MemoryHint;
 pub(crate) use relations::Relation;
+pub(crate) use validate::MAX_DEREFS;
 
 use cranelift_codegen::ir::{FuncRef, Type, UserExternalName, Value};
 use std::ops::RangeInclusive;
@@ -29,6 +32,7 @@ use std::ops::RangeInclusive;
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Hints {
+    pub(crate) space: memory::AddressSpace,
     pub(crate) values: Vec<(Value, ValueHint)>,
     pub(crate) loads: Vec<LoadHint>,
     pub(crate) results: Vec<(Callee, usize, ValueHint)>,
@@ -44,6 +48,7 @@ impl Hints {
 
     /// Forgets every hint, for the next function.
     pub fn clear(&mut self) {
+        self.space = Default::default();
         self.values.clear();
         self.loads.clear();
         self.results.clear();
@@ -57,6 +62,7 @@ impl Hints {
     }
 
     pub(crate) fn append(&mut self, other: Self) {
+        self.space.append(other.space);
         self.values.extend(other.values);
         self.loads.extend(other.loads);
         self.results.extend(other.results);
@@ -79,6 +85,7 @@ impl Hints {
             place,
             value: ValueHint::default(),
             change: Change::Any,
+            no_underflow: false,
         })
     }
 
@@ -146,6 +153,7 @@ pub struct LoadHint {
     pub(crate) place: Place,
     pub(crate) value: ValueHint,
     pub(crate) change: Change,
+    pub(crate) no_underflow: bool,
 }
 
 impl LoadHint {
@@ -171,6 +179,15 @@ impl LoadHint {
     /// sense of [`LoadHint::stable`].
     pub fn only_grows(&mut self) -> &mut Self {
         self.change = self.change.max(Change::OnlyGrows);
+        self
+    }
+
+    /// Every value loaded is at least each constant that the function, anywhere, subtracts from such a load
+    /// with `isub`, before or after a `uextend`. That gives a length a least value, with no need to know it.
+    ///
+    /// It is false if the program that you compile can get the length as it is, and subtract from it.
+    pub fn no_underflow(&mut self) -> &mut Self {
+        self.no_underflow = true;
         self
     }
 

@@ -86,6 +86,10 @@ impl Words<'_> {
                 Some(cc) => hints.relate_values(value, cc, self.value()?),
                 None => self.bounds(hints.value(value))?,
             }
+        } else if self.accept("null_faults") {
+            hints.null_faults(self.read("an address", number)?);
+        } else if self.accept("memory") {
+            self.memory(&mut hints)?;
         } else if self.accept("loads") {
             self.loads(&mut hints)?;
         } else if self.accept("fields") {
@@ -108,7 +112,8 @@ impl Words<'_> {
                 return self.expected("`writes_nothing` or `result`");
             }
         } else {
-            return self.expected("`value`, `loads`, `fields` or `callee`");
+            return self
+                .expected("`value`, `loads`, `fields`, `callee`, `memory` or `null_faults`");
         }
         match self.0.peek() {
             Some(_) => self.expected("the end of the hint"),
@@ -149,14 +154,31 @@ impl Words<'_> {
                 hint.stable();
             } else if self.accept("only_grows") {
                 hint.only_grows();
+            } else if self.accept("no_underflow") {
+                hint.no_underflow();
             } else {
-                let choices = "`unsigned`, `signed`, `nonzero`, `stable` or `only_grows`";
+                let choices =
+                    "`unsigned`, `signed`, `nonzero`, `no_underflow`, `stable` or `only_grows`";
                 self.bound(&mut hint.value, choices)?;
             }
             if self.0.peek().is_none() {
                 return Ok(());
             }
         }
+    }
+
+    fn memory(&mut self, hints: &mut Hints) -> Result<(), HintError> {
+        let mut place = |keyword| {
+            if !self.accept(keyword) {
+                return self.expected(&format!("`{keyword}`"));
+            }
+            self.place()
+        };
+        let hint = hints.memory(place("base")?, place("length")?);
+        if self.accept("guard_region") {
+            hint.guard_region(self.read("a number of bytes", number)?);
+        }
+        Ok(())
     }
 
     fn place(&mut self) -> Result<Place, HintError> {
@@ -244,6 +266,7 @@ fn callee(word: &str) -> Option<Callee> {
 /// The comments that [`Hints::add_comment`] reads, one a line. They belong after their function.
 impl fmt::Display for Hints {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.space.fmt(f)?;
         // A hint that was started and says nothing has no text form.
         let mut line = |subject: fmt::Arguments<'_>, hint: &ValueHint, last: &str| {
             if hint.bounds.is_empty() && last.is_empty() {
@@ -263,7 +286,12 @@ impl fmt::Display for Hints {
                 Change::Stable => " stable",
             };
             let subject = format_args!("loads {} {}", load.ty, load.place);
-            line(subject, &load.value, change)?;
+            let underflow = if load.no_underflow {
+                " no_underflow"
+            } else {
+                ""
+            };
+            line(subject, &load.value, &format!("{underflow}{change}"))?;
         }
         for (callee, index, hint) in &self.results {
             line(format_args!("callee {callee} result {index}"), hint, "")?;

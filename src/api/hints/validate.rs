@@ -36,6 +36,7 @@ impl Hints {
             load.value.validate(load.ty)?;
             load.place.validate(func)?;
         }
+        self.space.validate(func)?;
         let mut callees = Callees {
             func,
             named,
@@ -161,7 +162,7 @@ impl Relation {
 }
 
 impl Place {
-    fn validate(&self, func: &Function) -> Result<(), HintError> {
+    pub(super) fn validate(&self, func: &Function) -> Result<(), HintError> {
         if self.derefs.len() > MAX_DEREFS {
             return refuse(format!("a place may have at most {MAX_DEREFS} derefs"));
         }

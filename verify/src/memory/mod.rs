@@ -22,7 +22,7 @@ pub use access::{Access, Location};
 pub use numbering::{constant, definition};
 
 use crate::flow::Flow;
-use crate::hints::{Change, Hints, LoadHint, Root};
+use crate::hints::{Change, Hints, LoadHint, Place, Root};
 use access::{Base, split};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -147,6 +147,17 @@ impl<'a> Memory<'a> {
         hints.filter(move |hint| {
             Some(hint.bits) == bits && self.is_at(load, hint.place.root, &hint.place.offsets)
         })
+    }
+
+    /// Whether the instruction loads 64 bits from this place.
+    pub fn reads(&self, inst: Inst, place: &Place) -> bool {
+        self.accesses[inst].is_some_and(|it| it.location.bits == 64)
+            && self.is_at(inst, place.root, &place.offsets)
+    }
+
+    /// Whether `load` would give the same again just before `later`, which it dominates.
+    pub fn is_current(&self, load: Inst, later: Inst) -> bool {
+        self.accesses[load].is_some_and(|it| it.is_readonly || self.holds(later, it, it.value))
     }
 
     fn is_at(&self, load: Inst, root: Root, offsets: &[i64]) -> bool {

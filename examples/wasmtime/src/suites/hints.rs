@@ -10,8 +10,8 @@ use cranelift_codegen::ir::{Function, TrapCode};
 use std::{fs, path::PathBuf, sync::Arc};
 use wasmtime::error::Context;
 use wasmtime::{Inlining, Instance, Module, Result, Store, Trap, ensure};
-use wasmtime_cranelift::{hook::Length, mach_trap_to_trap};
-use wasmtime_environ::{CompiledTrap, EntityType, Tunables};
+use wasmtime_cranelift::{hook::Layout, mach_trap_to_trap};
+use wasmtime_environ::{CompiledTrap, Tunables};
 
 pub fn check(scripts: &[PathBuf]) -> Result<()> {
     for (checks, tally) in in_each_mode(|checks| run_all(checks, scripts))? {
@@ -67,15 +67,12 @@ fn audit_finds_a_false_hint() -> Result<()> {
     const MODULE: &str = r#"(module (memory 1)
         (func (export "load") (param i32) (result i32) (i32.load (local.get 0))))"#;
 
-    fn one_page_too_many(func: &Function, lengths: &[Length]) -> Hints {
-        let overstate = |length: &Length| {
-            let (mut of, loads) = (length.of.clone(), length.loads.clone());
-            if let EntityType::Memory(memory) = &mut of {
-                memory.limits.min += 1;
-            }
-            Length { of, loads }
-        };
-        hints::for_function(func, &Vec::from_iter(lengths.iter().map(overstate)))
+    fn one_page_too_many(func: &Function, layout: &Layout) -> Hints {
+        let mut layout = layout.clone();
+        for memory in &mut layout.memories {
+            memory.ty.limits.min += 1;
+        }
+        hints::for_function(func, &layout)
     }
 
     for checks in [Checks::Trap, Checks::Spectre, Checks::Branch] {

@@ -1,5 +1,6 @@
 //! The tests that `check` runs. Each compares Wasmtime with the pass to stock Wasmtime.
 
+mod ends;
 mod generated;
 mod hints;
 mod programs;
@@ -10,12 +11,25 @@ use crate::pass::Pass;
 use clap::ValueEnum;
 use clif_prove::Config;
 use std::panic::{self, AssertUnwindSafe};
-use std::{fmt, path::PathBuf, sync::Arc, thread};
+use std::sync::{Arc, OnceLock};
+use std::{fmt, path::PathBuf, thread};
 use wasmtime::{Engine, Result, bail};
 use wasmtime_wast::{Async, SpectestConfig, WastContext};
 
+/// The modes that the command line has asked for; all of them if it has named none.
+static ONLY_CHECKS: OnceLock<Vec<Checks>> = OnceLock::new();
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Test only these modes, separated by commas
+    #[arg(long, value_name = "MODES", value_delimiter = ',', global = true)]
+    checks: Vec<Checks>,
+    #[command(subcommand)]
+    suite: Suite,
+}
+
 #[derive(clap::Subcommand)]
-pub enum Suite {
+enum Suite {
     /// WASI programs print the same, and lose a third of their checks
     Programs {
         #[arg(required = true)]
@@ -31,6 +45,15 @@ pub enum Suite {
         /// Only the files whose names contain this
         filter: Option<String>,
     },
+    /// Random accesses at the end of a memory behave as they do on stock Wasmtime
+    Ends {
+        /// The seed of the first module
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+        /// How many modules
+        #[arg(long, default_value_t = 100)]
+        count: u64,
+    },
     /// Modules from wasm-smith behave as they do on stock Wasmtime
     Smith {
         /// The seed of the first module
@@ -42,14 +65,16 @@ pub enum Suite {
     },
 }
 
-impl Suite {
+impl Options {
     pub fn run(&self) -> Result<()> {
         engine::catch_failed_audits()?;
-        match self {
-            Self::Programs { modules } => programs::check(modules),
-            Self::Hints { scripts } => hints::check(scripts),
-            Self::Spec { filter } => spec::check(filter.as_deref().unwrap_or("")),
-            Self::Smith { seed, count } => generated::check(*seed..seed.saturating_add(*count)),
+        ONLY_CHECKS.get_or_init(|| self.checks.clone());
+        match &self.suite {
+            Suite::Programs { modules } => programs::check(modules),
+            Suite::Hints { scripts } => hints::check(scripts),
+            Suite::Spec { filter } => spec::check(filter.as_deref().unwrap_or("")),
+            Suite::Ends { seed, count } => ends::check(*seed..seed.saturating_add(*count)),
+            Suite::Smith { seed, count } => generated::check(*seed..seed.saturating_add(*count)),
         }
     }
 }
@@ -111,10 +136,12 @@ fn test_engine(mut config: wasmtime::Config, pass: Option<&Arc<Pass>>) -> Result
 
 /// Does `work` for every mode at once, and gives the results in the order of the modes.
 fn in_each_mode<T: Send>(work: impl Fn(Checks) -> Result<T> + Sync) -> Result<Vec<(Checks, T)>> {
+    let only = ONLY_CHECKS.get().filter(|only| !only.is_empty());
+    let modes = only.map_or(Checks::value_variants(), Vec::as_slice);
     thread::scope(|scope| {
         let work = &work;
         let spawn = |&checks| scope.spawn(move || Ok((checks, work(checks)?)));
-        let threads: Vec<_> = Checks::value_variants().iter().map(spawn).collect();
+        let threads: Vec<_> = modes.iter().map(spawn).collect();
         let joined = threads.into_iter().map(|thread| thread.join());
         joined
             .map(|result| result.unwrap_or_else(|cause| panic::resume_unwind(cause)))

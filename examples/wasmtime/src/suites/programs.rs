@@ -27,7 +27,7 @@ impl Census {
 
 pub fn check(modules: &[PathBuf]) -> Result<()> {
     println!("program  checks     stock      left  removed  unhardened");
-    let mut sum_of_shares = 0.0;
+    let mut shares = Vec::new();
     for path in modules {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         let modes = in_each_mode(|checks| {
@@ -43,12 +43,15 @@ pub fn check(modules: &[PathBuf]) -> Result<()> {
                 100.0 * census.share_removed(census.left_unhardened),
             );
             if *checks == Checks::Trap {
-                sum_of_shares += share;
+                shares.push(share);
             }
         }
     }
-    let mean = sum_of_shares / modules.len() as f64;
     println!("same output everywhere");
+    if shares.is_empty() {
+        return Ok(());
+    }
+    let mean = shares.iter().sum::<f64>() / shares.len() as f64;
     println!("--checks trap: {:.1}% removed on average", 100.0 * mean);
     ensure!(mean >= 1.0 / 3.0, "less than a third were removed");
     Ok(())

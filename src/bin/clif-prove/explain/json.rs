@@ -97,6 +97,7 @@ impl Verdict {
             Self::Pass(Outcome::ByRanges) => "by-ranges",
             Self::Pass(Outcome::ByRelations) => "by-relations",
             Self::Pass(Outcome::Dead) => "dead",
+            Self::Pass(Outcome::Shared) => "shared",
             Self::Pass(Outcome::Unproved) => "unproved",
             Self::Pass(Outcome::OutOfFuel) => "out-of-fuel",
             Self::Pass(Outcome::Hardened) => "hardened",
