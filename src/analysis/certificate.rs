@@ -55,6 +55,8 @@ pub(crate) enum EarlyStep {
         earlier: Value,
         credit: Credit,
     },
+    /// `inst` tests the second of two references to one object for null, in place of the first.
+    SameObject { inst: Inst, references: [Value; 2] },
     /// `load` gives what was loaded or stored before.
     Merged { load: Inst, earlier: Value },
     /// `load` gives what was loaded or stored on each way to it. Its result has become an alias of that.

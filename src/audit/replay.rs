@@ -21,7 +21,7 @@
 
 use super::ranges::test_range;
 use super::rewrites::test_truth;
-use super::values::expect;
+use super::values::{constant, expect};
 use crate::AuditFailure;
 use crate::analysis::certificate::{EarlyStep, Reason};
 use crate::analysis::memory::HintTable;
@@ -40,6 +40,7 @@ use cranelift_codegen::ir::{
     Block, Endianness, Function, Inst, InstBuilder, InstBuilderBase, InstructionData, Opcode, Value,
 };
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 pub(crate) struct Replay<'a> {
     /// The function before the early stage.
@@ -62,14 +63,19 @@ struct Replayer<'a, 'b> {
     lacks_a_store: bool,
 }
 
+/// The steps that are about each instruction.
+type Steps = FxHashMap<Inst, SmallVec<[EarlyStep; 1]>>;
+
 /// A value that a test needs is not defined where the test goes.
 struct Unavailable;
 
 impl<'b> Replay<'b> {
     /// Gives the number of steps that could not be tested. No edge may have been split yet.
     pub(super) fn run(self, func: &mut Function, points: &Points, steps: &[EarlyStep]) -> u64 {
-        let steps: FxHashMap<Inst, EarlyStep> =
-            steps.iter().map(|&step| (subject(step), step)).collect();
+        let steps = steps.iter().fold(Steps::default(), |mut all, &step| {
+            all.entry(subject(step)).or_default().push(step);
+            all
+        });
         let mut origins = FxHashMap::default();
         for copy in &self.copies.loops {
             origins.extend(
@@ -92,9 +98,11 @@ impl<'b> Replay<'b> {
             let (origin, copy) = origins.get(&block).copied().unwrap_or((block, None));
             replayer.block = block;
             replayer.copy = copy;
-            for (inst, anchor) in replayer.anchors(input, origin) {
-                replayer.shadow(inst, anchor);
-                if let Some(&step) = steps.get(&inst) {
+            for (inst, anchor, has_survived) in replayer.anchors(input, origin) {
+                if !has_survived {
+                    replayer.shadow(inst, anchor);
+                }
+                for &step in steps.get(&inst).into_iter().flatten() {
                     skipped += u64::from(replayer.test(step, anchor).is_err());
                 }
             }
@@ -107,14 +115,17 @@ impl<'b> Replay<'b> {
 
 fn subject(step: EarlyStep) -> Inst {
     match step {
-        EarlyStep::Decided { inst, .. } | EarlyStep::SharedGuard { inst, .. } => inst,
+        EarlyStep::Decided { inst, .. }
+        | EarlyStep::SharedGuard { inst, .. }
+        | EarlyStep::SameObject { inst, .. } => inst,
         EarlyStep::Merged { load, .. } | EarlyStep::Forwarded { load } => load,
     }
 }
 
 impl Replayer<'_, '_> {
-    /// The instructions of a block of the input that have not survived, each with the next that has.
-    fn anchors(&self, input: &Function, origin: Block) -> Vec<(Inst, Inst)> {
+    /// The instructions of a block of the input, each with the first from there on that has survived, and
+    /// whether that is itself.
+    fn anchors(&self, input: &Function, origin: Block) -> Vec<(Inst, Inst, bool)> {
         let mut anchor = self
             .func
             .layout
@@ -130,10 +141,8 @@ impl Replayer<'_, '_> {
                     && self.func.dfg.insts[now].opcode() == input.dfg.insts[inst].opcode()
                     && !floats(input, inst)
             });
-            match survivor {
-                Some(survivor) => anchor = survivor,
-                None => anchors.push((inst, anchor)),
-            }
+            anchor = survivor.unwrap_or(anchor);
+            anchors.push((inst, anchor, survivor.is_some()));
         }
         anchors.reverse();
         anchors
@@ -258,6 +267,17 @@ impl Replayer<'_, '_> {
         let (expected, failure) = match step {
             EarlyStep::Decided { truth, reason, .. } => {
                 return self.test_condition(inst, truth, reason, anchor);
+            }
+            EarlyStep::SameObject {
+                references: [a, b], ..
+            } => {
+                let references = [self.needed(a)?, self.needed(b)?];
+                let mut cursor = self.cursor(inst, anchor);
+                let ty = cursor.func.dfg.value_type(references[0]);
+                let null = constant(&mut cursor, ty, 0);
+                let [a, b] = references.map(|each| cursor.ins().icmp(IntCC::Equal, each, null));
+                test_equal(&mut cursor, a, b, AuditFailure::Hint);
+                return Ok(());
             }
             EarlyStep::SharedGuard { earlier, .. } => (self.value(earlier), AuditFailure::Rewrite),
             EarlyStep::Merged { earlier, .. } => {

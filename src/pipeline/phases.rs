@@ -14,7 +14,7 @@ use super::record::Record;
 use super::timings::Timer;
 use super::versioning::{self, VersionedLoops};
 use crate::analysis::certificate::{Certificate, EarlyStep};
-use crate::analysis::memory::{HintTable, Motion};
+use crate::analysis::memory::{HintTable, Motion, Objects};
 use crate::analysis::{self, Analysis};
 use crate::audit::{self, Positions, Replay};
 use crate::clif::edges::unshare_tables;
@@ -26,6 +26,7 @@ use crate::passes::essa;
 use crate::passes::forwarding::{Forwarding, ForwardingOptions};
 use crate::passes::guards::{self, GuardOptions, Guards};
 use crate::passes::loops::Versioning;
+use crate::passes::null_tests::test_oldest_references;
 use crate::passes::peephole::Peephole;
 use crate::passes::tidy::Tidy;
 use crate::passes::widths::Widths;
@@ -44,6 +45,7 @@ pub(super) struct Buffers {
     pub editor: Editor,
     pub stores: StoreGuards,
     pub census: Census,
+    objects: Objects,
     early: Early,
     forwarding: Forwarding,
     guards: Guards,
@@ -248,21 +250,41 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Sees through the moves of a collector, if a hint allows.
+    fn follow_objects(&mut self, input: &mut Input) {
+        let Buffers {
+            hints,
+            editor,
+            objects,
+            ..
+        } = self.buffers;
+        if objects.compute(self.ctx, hints, self.isa.endianness()) && self.config.removes_checks() {
+            let keeps_steps = self.config.keeps_proofs();
+            let record = |step| input.steps.extend(keeps_steps.then_some(step));
+            test_oldest_references(&mut self.ctx.func, objects, editor, record);
+        }
+    }
+
     fn early_stage(&mut self, input: &mut Input) -> Result<(), Error> {
+        input.func = self.config.keeps_proofs().then(|| self.ctx.func.clone());
+        if self.config.runs(Pass::Early) {
+            self.follow_objects(input);
+        }
         let has_egraph = self.has_egraph();
         let Buffers {
             hints,
             editor,
+            objects,
             early,
             tidy,
             decisions,
             ..
         } = self.buffers;
-        input.func = self.config.keeps_proofs().then(|| self.ctx.func.clone());
         if self.config.runs(Pass::Early) {
             let options = early::EarlyOptions {
                 config: self.config,
                 hints,
+                objects,
                 assumptions: self.assumptions,
                 endianness: self.isa.endianness(),
                 has_egraph,
@@ -270,7 +292,7 @@ impl Run<'_> {
             };
             let done = early.run(self.ctx, &decisions.snapshot.incoming, editor, &options);
             self.report.tallies = done.tallies;
-            input.steps = done.steps;
+            input.steps.extend(done.steps);
             if done.lost_edges {
                 midend::remove_unreachable_blocks(self.ctx, self.isa)?;
             }

@@ -131,7 +131,9 @@ impl Hints {
             }
             // To assume less than a hint says is sound.
             "stack_maps" | "null_faults" => return Ok(()),
-            other => bail!("expected `value`, `loads`, `fields` or `callee`, found `{other}`"),
+            other => bail!(
+                "expected `value`, `loads`, `fields`, `callee` or `stack_maps`, found `{other}`"
+            ),
         }
         match words.0.next() {
             Some(word) => bail!("expected the end of the hint, found `{word}`"),

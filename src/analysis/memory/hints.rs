@@ -37,6 +37,7 @@ pub(crate) struct HintTable {
     places: PlaceTree,
     loads: SecondaryMap<Inst, PackedOption<super::places::FactsId>>,
     quiet_callees: EntitySet<FuncRef>,
+    keeps_objects: bool,
     /// What holds of the results of calls and of loads that may move, wherever the input defines them.
     pub assumed: Vec<(Value, Bounds)>,
 }
@@ -53,6 +54,7 @@ impl HintTable {
         self.loads.clear();
         self.quiet_callees.clear();
         self.assumed.clear();
+        self.keeps_objects = hints.keep_objects;
         self.places.compute(func, &hints.loads);
         for (id, min) in underflow::minimums(func, &hints.loads, &self.places, endianness) {
             self.places.narrow(id, Bounds::at_least(min));
@@ -188,11 +190,15 @@ impl HintTable {
 
     /// What an audit reports if a load differs from the access that it was taken to repeat.
     pub fn blame_for_repeats(&self) -> AuditFailure {
-        if self.has_quiet_callees() {
+        if self.has_quiet_callees() || self.keeps_objects {
             AuditFailure::Hint
         } else {
             AuditFailure::Rewrite
         }
+    }
+
+    pub fn keeps_objects(&self) -> bool {
+        self.keeps_objects
     }
 
     pub fn has_quiet_callees(&self) -> bool {

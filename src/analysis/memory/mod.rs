@@ -6,6 +6,7 @@
 //! | `frame` | which stack slots are still private |
 //! | `writes` | what an instruction or a loop may write |
 //! | `versions` | whether anything has changed some bytes since a dominating access |
+//! | `objects` | which references are to one object, which a collector may have moved |
 //! | `places` | finds the *places*, such as `param 0 offset 8`, that name a load |
 //! | `underflow` | finds the least value that the hint `no_underflow` gives a place |
 //! | `hints` | binds each hint to the instructions of the input |
@@ -18,6 +19,7 @@ mod frame;
 mod hints;
 mod loads;
 mod location;
+mod objects;
 mod places;
 mod underflow;
 mod versions;
@@ -27,5 +29,6 @@ pub(crate) use frame::Frame;
 pub(crate) use hints::{HintTable, Motion};
 pub(crate) use loads::{Loads, PlaceId};
 pub(crate) use location::{Base, Location};
+pub(crate) use objects::Objects;
 pub(crate) use versions::{MemoryState, Version, Versions};
 pub(crate) use writes::{Contents, LoopWrites, Write, is_whole_and_aligned};

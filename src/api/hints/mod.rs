@@ -38,6 +38,7 @@ pub struct Hints {
     pub(crate) results: Vec<(Callee, usize, ValueHint)>,
     pub(crate) write_nothing: Vec<Callee>,
     pub(crate) relations: Vec<Relation>,
+    pub(crate) keep_objects: bool,
 }
 
 impl Hints {
@@ -54,6 +55,7 @@ impl Hints {
         self.results.clear();
         self.write_nothing.clear();
         self.relations.clear();
+        self.keep_objects = false;
     }
 
     /// Whether there are no hints.
@@ -68,6 +70,7 @@ impl Hints {
         self.results.extend(other.results);
         self.write_nothing.extend(other.write_nothing);
         self.relations.extend(other.relations);
+        self.keep_objects |= other.keep_objects;
     }
 
     /// Starts a hint that holds whenever `value` has just been defined.
@@ -101,6 +104,16 @@ impl Hints {
     /// It is not used at a call that has a stack map, where a collector may move objects.
     pub fn writes_nothing(&mut self, callee: impl Into<Callee>) {
         self.write_nothing.push(callee.into());
+    }
+
+    /// Says that after a call, each slot in its stack map holds the same object as before, perhaps
+    /// moved, or null if it held null. That is untrue of a weak reference.
+    ///
+    /// The object's [`stable`](LoadHint::stable) fields then keep their values too. One that is as wide
+    /// as a pointer and has no hinted upper end may be a reference, and only keeps its object. So do not
+    /// call a compressed reference `stable`, nor give a reference an upper end.
+    pub fn stack_maps_keep_objects(&mut self) {
+        self.keep_objects = true;
     }
 }
 

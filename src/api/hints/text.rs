@@ -68,7 +68,7 @@ fn after_keyword(comment: &str) -> Result<Option<&str>, HintError> {
     let next = words.find(|word| !word.is_empty()).unwrap_or_default();
     if matches!(
         &*next.to_lowercase(),
-        "value" | "loads" | "fields" | "callee"
+        "value" | "loads" | "fields" | "callee" | "stack_maps"
     ) {
         return refuse(format!("expected `:` after `{keyword}`"));
     }
@@ -111,9 +111,15 @@ impl Words<'_> {
             } else {
                 return self.expected("`writes_nothing` or `result`");
             }
+        } else if self.accept("stack_maps") {
+            if !self.accept("keep_objects") {
+                return self.expected("`keep_objects`");
+            }
+            hints.stack_maps_keep_objects();
         } else {
-            return self
-                .expected("`value`, `loads`, `fields`, `callee`, `memory` or `null_faults`");
+            return self.expected(
+                "`value`, `loads`, `fields`, `callee`, `memory`, `null_faults` or `stack_maps`",
+            );
         }
         match self.0.peek() {
             Some(_) => self.expected("the end of the hint"),
@@ -302,6 +308,9 @@ impl fmt::Display for Hints {
         }
         for relation in &self.relations {
             writeln!(f, "; hint: {relation}")?;
+        }
+        if self.keep_objects {
+            writeln!(f, "; hint: stack_maps keep_objects")?;
         }
         Ok(())
     }

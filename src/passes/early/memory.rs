@@ -124,6 +124,9 @@ impl Walk<'_> {
         if !self.merges(flags) {
             return None;
         }
+        if let Some(earlier) = self.options.objects.repeated_field(result) {
+            return Some(self.operand(earlier).0);
+        }
         let location = Location::of(self.func, &self.state.memory.frame, load)?;
         let location = location.renamed(|value| self.state.values[value].number);
         let shape = Shape {

@@ -30,7 +30,7 @@ mod values;
 
 use crate::Config;
 use crate::analysis::certificate::EarlyStep;
-use crate::analysis::memory::{HintTable, MemoryState, Write};
+use crate::analysis::memory::{HintTable, MemoryState, Objects, Write};
 use crate::api::Tallies;
 use crate::clif::edges::{Edge, Incoming, destinations, ends_in_trap};
 use crate::clif::effects::{MemoryEffect, has_effect};
@@ -51,6 +51,7 @@ use values::{Affine, Taint, ValueInfo};
 pub(crate) struct EarlyOptions<'a> {
     pub config: &'a Config,
     pub hints: &'a HintTable,
+    pub objects: &'a Objects,
     pub assumptions: Assumptions,
     pub endianness: Endianness,
     /// Whether the e-graph follows. It puts each constant back beside its users.
