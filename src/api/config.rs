@@ -28,6 +28,7 @@ pub enum Pass {
     /// bounds or an earlier check decide.
     Early,
     /// Makes the Spectre guards that stay cheaper, and lets one guard serve the accesses that it covers.
+    /// Also simplifies the accesses to arrays in a 32-bit heap.
     Guards,
 }
 

@@ -97,6 +97,10 @@ impl Tallies {
         self.0[kind as usize].found += 1;
     }
 
+    pub fn has(&self, kind: CheckKind) -> bool {
+        self.0[kind as usize].found > 0
+    }
+
     pub fn add_removed(&mut self, kind: CheckKind) {
         self.0[kind as usize] += Tally {
             found: 1,
@@ -134,7 +138,7 @@ impl AddAssign for Versioned {
     }
 }
 
-/// The guarded accesses that [`Pass::Guards`](crate::Pass::Guards) has rewritten.
+/// The accesses that [`Pass::Guards`](crate::Pass::Guards) has rewritten.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GuardCounts {
@@ -144,11 +148,13 @@ pub struct GuardCounts {
     pub leaders: u64,
     /// Those that use a leader's clamp, and have no guard of their own.
     pub followers: u64,
+    /// The accesses to an array whose three tests for overflow are now one.
+    pub fused: u64,
 }
 
 impl GuardCounts {
-    fn total(self) -> u64 {
-        self.poisoned + self.leaders + self.followers
+    pub(crate) fn total(self) -> u64 {
+        self.poisoned + self.leaders + self.followers + self.fused
     }
 }
 
@@ -157,6 +163,7 @@ impl AddAssign for GuardCounts {
         self.poisoned += other.poisoned;
         self.leaders += other.leaders;
         self.followers += other.followers;
+        self.fused += other.fused;
     }
 }
 
@@ -184,7 +191,7 @@ pub enum Outcome {
     Versioned,
     /// Kept: it was not tried, to save compile time. A greater [`Effort`](crate::Effort) tries it.
     NotTried,
-    /// Removed: it is a Spectre guard, and the clamp of an earlier access does its work.
+    /// Removed: another check does its work. It shares the clamp of an earlier access, or is fused with the test before it.
     Shared,
 }
 
@@ -204,7 +211,7 @@ impl fmt::Display for Outcome {
             Self::ByRanges => "removed by ranges",
             Self::ByRelations => "removed by relations",
             Self::Dead => "removed as dead code",
-            Self::Shared => "removed: it shares the clamp of an earlier access",
+            Self::Shared => "removed: an earlier check now does its work",
             Self::Unproved => "kept: nothing known implies its condition",
             Self::OutOfFuel => "kept: the search ran out of fuel",
             Self::Hardened => "kept for hardening: the proof fails while a branch is mispredicted",
@@ -388,11 +395,11 @@ impl Report {
 }
 
 impl Report {
-    /// Takes these Spectre guards, which were counted as kept, for removed.
-    pub(crate) fn count_as_shared(&mut self, guards: &FxHashSet<Inst>) {
-        self.tallies.0[CheckKind::SpectreGuard as usize].removed += guards.len() as u64;
+    /// Takes these checks, which were counted as kept, for removed.
+    pub(crate) fn count_as_shared(&mut self, kind: CheckKind, checks: &FxHashSet<Inst>) {
+        self.tallies.0[kind as usize].removed += checks.len() as u64;
         for remark in &mut self.remarks {
-            if guards.contains(&remark.inst) && !remark.outcome.is_removed() {
+            if checks.contains(&remark.inst) && !remark.outcome.is_removed() {
                 remark.outcome = Outcome::Shared;
                 remark.condition.clear();
                 remark.facts.clear();
@@ -459,10 +466,11 @@ impl fmt::Display for Report {
                 poisoned,
                 leaders,
                 followers,
+                fused,
             } = self.guards;
             writeln!(
                 f,
-                "guarded accesses: {poisoned} poison their index, {leaders} clamp it, {followers} share a clamp"
+                "guarded accesses: {poisoned} poison their index, {leaders} clamp it, {followers} share a clamp, {fused} have fused tests"
             )?;
         }
         let fired: Vec<_> = self.rules().filter(|rule| rule.count > 0).collect();

@@ -7,7 +7,7 @@
 //! ```
 
 use crate::AuditFailure;
-use crate::passes::guards::{Failure, NewAddress};
+use crate::passes::guards::{Failure, NewAddress, SizeTests};
 use crate::rewrite::{before, test_equal};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -73,6 +73,23 @@ pub(crate) fn test_addresses(func: &mut Function, claims: &[NewAddress]) {
             cursor.ins().trapnz(touches, AuditFailure::Hint.trap_code());
         }
     }
+}
+
+/// Fuses the tests, and tests that the fused one fails exactly if one of the three would have.
+pub(crate) fn fuse_and_test(func: &mut Function, tests: &SizeTests) {
+    let high = func.dfg.inst_args(tests.of_bytes)[0];
+    let fused = tests.fuse(func);
+    let cursor = &mut before(func, tests.of_bytes);
+    let [mut any, fused] = [high, fused].map(|value| {
+        let zero = cursor.ins().iconst(types::I64, 0);
+        cursor.ins().icmp(IntCC::NotEqual, value, zero)
+    });
+    for sum in [tests.of_size, tests.of_end] {
+        let [a, b] = [0, 1].map(|index| cursor.func.dfg.inst_args(sum)[index]);
+        let (_, carry) = cursor.ins().uadd_overflow(a, b);
+        any = cursor.ins().bor(any, carry);
+    }
+    test_equal(cursor, any, fused, AuditFailure::Rewrite);
 }
 
 fn plus(cursor: &mut FuncCursor<'_>, address: Value, offset: u64) -> Value {

@@ -29,7 +29,7 @@ use cranelift_codegen::ir::{Block, Function, Value};
 use lengths::Lengths;
 use rustc_hash::FxHashSet;
 
-pub(crate) use guards::test_addresses;
+pub(crate) use guards::{fuse_and_test, test_addresses};
 pub(crate) use positions::Positions;
 pub(crate) use replay::Replay;
 pub(crate) use rewrites::test_claims;

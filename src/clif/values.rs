@@ -5,6 +5,7 @@ use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
     Block, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Value, ValueDef,
+    types,
 };
 
 /// The instructions of the function, in layout order.
@@ -103,4 +104,17 @@ pub(crate) fn base_and_offset(func: &Function, address: Value, offset: i32) -> (
     };
     let (base, offset) = moved().unwrap_or((address, offset));
     (func.dfg.resolve_aliases(base), offset)
+}
+
+/// The 32 bits that `value` extends with zeros to 64.
+pub(crate) fn unextended(func: &Function, value: Value) -> Option<Value> {
+    match definition(func, value)?.1 {
+        InstructionData::Unary {
+            opcode: Opcode::Uextend,
+            arg,
+        } if [arg, value].map(|it| func.dfg.value_type(it)) == [types::I32, types::I64] => {
+            Some(arg)
+        }
+        _ => None,
+    }
 }

@@ -36,6 +36,8 @@ pub(super) struct Census {
     pub movable_loads: Vec<Inst>,
     /// The instructions that subtract from a loaded length, for a check to compare with.
     pub limits: Vec<Inst>,
+    /// Each `uadd_overflow_trap` that adds to the result of another.
+    pub nested_sums: Vec<Inst>,
     pub guards: usize,
     pub insts: usize,
     /// Of the traps, flags, tables and branches to a cold block that may be provable.
@@ -109,6 +111,12 @@ impl Census {
         self.guards += usize::from(kind == CheckKind::SpectreGuard);
         let operand = func.dfg.inst_args(inst)[0];
         self.limits.extend(limit(func, operand));
+        let is_sum = |&arg: &Value| {
+            definition(func, arg).is_some_and(|(_, data)| data.opcode() == Opcode::UaddOverflowTrap)
+        };
+        if kind == CheckKind::OverflowTrap && func.dfg.inst_args(inst).iter().any(is_sum) {
+            self.nested_sums.push(inst);
+        }
         let (total, is_promising) = match kind {
             CheckKind::Select => return,
             CheckKind::Branch

@@ -24,7 +24,7 @@ use crate::passes::checks::{self, Checks, Judge};
 use crate::passes::early::{self, Early};
 use crate::passes::essa;
 use crate::passes::forwarding::{Forwarding, ForwardingOptions};
-use crate::passes::guards::{self, GuardOptions, Guards};
+use crate::passes::guards::{self, GuardOptions, Guards, SizeTests};
 use crate::passes::loops::Versioning;
 use crate::passes::null_tests::test_oldest_references;
 use crate::passes::peephole::Peephole;
@@ -34,7 +34,7 @@ use crate::rewrite::{
     Assumptions, Editor, Hardening, Relations, StoreGuards, Transform, pin_loads,
     pin_loads_held_in_loops,
 };
-use crate::{Config, Effort, Error, Hints, Pass, Report, trace};
+use crate::{CheckKind, Config, Effort, Error, Hints, Pass, Report, trace};
 use cranelift_codegen::{Context, ir::Function, ir::Inst, isa::TargetIsa};
 use rustc_hash::FxHashSet;
 
@@ -408,6 +408,7 @@ impl Run<'_> {
 
     /// Rewrites the checks, runs the rules, and plans the widths.
     fn apply(&mut self, late: &Config, mut decided: Decided) -> Applied {
+        let has_objects = self.buffers.census.tallies.has(CheckKind::OverflowTrap);
         let Buffers {
             editor,
             decisions,
@@ -427,6 +428,15 @@ impl Run<'_> {
         let positions = late.audit.then(|| Positions::new(func, analysis.points()));
         widths.find(func, snapshot, self.isa);
 
+        if has_objects && self.config.runs(Pass::Guards) && late.runs(Pass::Relations) {
+            guards::address_from_start(&mut Transform {
+                func,
+                snapshot,
+                analysis,
+                hardening,
+                editor,
+            });
+        }
         checks::apply(checks, func, editor);
         checks::apply(&mut decided.versioned.checks, func, editor);
         // The copies are not counted or explained: their originals are.
@@ -615,38 +625,63 @@ impl Run<'_> {
         if !self.config.runs(Pass::Guards) || self.config.effort == Effort::Fast {
             return;
         }
-        let Buffers {
-            hints: table,
-            editor,
-            census,
-            decisions,
-            guards,
-            ..
-        } = self.buffers;
-        if self.isa.name() == "x64" && !editor.is_spent() {
-            guards::add_instead_of_subtracting(&mut self.ctx.func, &census.limits);
+        if self.isa.name() == "x64" && !self.buffers.editor.is_spent() {
+            guards::add_instead_of_subtracting(&mut self.ctx.func, &self.buffers.census.limits);
         }
-        if census.guards > 0 {
-            let options = GuardOptions {
-                config: self.config,
-                isa: self.isa,
-                hints,
-                table,
-                rewrites_left: editor.rewrites_left(),
-                own_insts: self.own_insts.unwrap_or(usize::MAX),
-            };
-            let done = guards.run(self.ctx, &options);
-            audit::test_addresses(&mut self.ctx.func, &done.claims);
-            self.report.guards = done.counts;
-            let mut shared = FxHashSet::from_iter(done.shared);
-            // The guards in the copies of loops are not counted.
-            if self.report.versioned.loops > 0 {
-                let counted = decisions.checks.all.iter().map(|each| each.check.inst);
-                shared = counted.filter(|inst| shared.contains(inst)).collect();
-            }
-            self.report.count_as_shared(&shared);
+        if self.buffers.census.guards > 0 {
+            self.share_guards(hints);
         }
+        self.fuse_size_tests();
         self.end("guards");
+    }
+
+    fn share_guards(&mut self, hints: &Hints) {
+        let options = GuardOptions {
+            config: self.config,
+            isa: self.isa,
+            hints,
+            table: &self.buffers.hints,
+            rewrites_left: self.buffers.editor.rewrites_left(),
+            own_insts: self.own_insts.unwrap_or(usize::MAX),
+        };
+        let done = self.buffers.guards.run(self.ctx, &options);
+        audit::test_addresses(&mut self.ctx.func, &done.claims);
+        self.report.guards = done.counts;
+        self.count_as_shared(CheckKind::SpectreGuard, done.shared);
+    }
+
+    fn fuse_size_tests(&mut self) {
+        let (func, counts, mut fused) = (&mut self.ctx.func, &mut self.report.guards, Vec::new());
+        for &sum in &self.buffers.census.nested_sums {
+            if counts.total() < self.buffers.editor.rewrites_left()
+                && let Some(tests) = SizeTests::decode(func, sum)
+            {
+                if self.config.audit {
+                    audit::fuse_and_test(func, &tests);
+                } else {
+                    tests.fuse(func);
+                }
+                counts.fused += 1;
+                fused.extend([tests.of_size, tests.of_end]);
+            }
+        }
+        self.count_as_shared(CheckKind::OverflowTrap, fused);
+    }
+
+    fn count_as_shared(&mut self, kind: CheckKind, checks: Vec<Inst>) {
+        let mut checks = FxHashSet::from_iter(checks);
+        // Those in the copies of loops are not counted.
+        if self.report.versioned.loops > 0 {
+            let counted = self
+                .buffers
+                .decisions
+                .checks
+                .all
+                .iter()
+                .map(|each| each.check.inst);
+            checks = counted.filter(|inst| checks.contains(inst)).collect();
+        }
+        self.report.count_as_shared(kind, &checks);
     }
 }
 

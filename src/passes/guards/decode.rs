@@ -3,7 +3,7 @@
 //! Cranelift's mid-end regroups sums, so the address and the index are compared as lists of terms.
 
 use crate::clif::opcodes::bytes_accessed;
-use crate::clif::values::{definition, iconst};
+use crate::clif::values::{definition, iconst, unextended};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{
     Block, Function, Inst, InstructionData, Opcode, TrapCode, Value, types,
@@ -227,14 +227,10 @@ impl Sum {
 /// The value whose low 32 bits `value` is.
 fn low_half(func: &Function, value: Value) -> Option<Value> {
     match definition(func, value)?.1 {
-        InstructionData::Unary {
-            opcode: Opcode::Uextend,
-            arg,
-        } if func.dfg.value_type(arg) == types::I32 => Some(arg),
         InstructionData::Binary {
             opcode: Opcode::Band,
             args: [arg, mask],
         } if iconst(func, mask) == Some(u32::MAX.into()) => Some(arg),
-        _ => None,
+        _ => unextended(func, value),
     }
 }

@@ -32,17 +32,22 @@
 //! | `cover` | which rewrites are sound |
 //! | `plan` | groups the accesses, and picks the rewrites that pay |
 //! | `emit` | makes them |
+//! | `elements`, `sizes` | two rewrites of their own, for the arrays of a 32-bit heap |
 //!
 //! Cost: nothing for a function with no guard. Otherwise one walk, and a bounded amount for each access.
 
 mod cover;
 mod decode;
+mod elements;
 mod emit;
 mod memories;
 mod plan;
+mod sizes;
 mod survey;
 
+pub(crate) use elements::address_from_start;
 pub(crate) use emit::{Failure, NewAddress, add_instead_of_subtracting};
+pub(crate) use sizes::SizeTests;
 
 use crate::analysis::memory::HintTable;
 use crate::{Config, GuardCounts, Hints};
