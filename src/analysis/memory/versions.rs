@@ -16,6 +16,7 @@
 //!
 //! Cost: constant time for each write and edge, and at most `MAX_VISITED` versions for each question.
 
+use super::Location;
 use super::writes::{Contents, Write};
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{AliasRegion, Block};
@@ -37,6 +38,27 @@ pub(crate) struct MemoryState {
     /// Of those that are on every line.
     common: Version,
     lines: [Version; LINES],
+}
+
+/// The versions that may bear on a load.
+#[derive(Clone, Copy)]
+enum Line {
+    /// It has no region.
+    Any,
+    /// Nothing has been stored to its region yet.
+    Common,
+    Of(u8),
+}
+
+impl MemoryState {
+    #[inline]
+    fn on(&self, line: Line) -> Version {
+        match line {
+            Line::Any => self.any,
+            Line::Common => self.common,
+            Line::Of(line) => self.lines[usize::from(line)],
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -134,31 +156,32 @@ impl Versions {
         self.push_common(state, Cause::Loop(header));
     }
 
-    /// Whether the `known` bytes are as a dominating access left them at the time `since`.
+    /// The newest version on the line of a load from `location`.
     #[inline]
+    pub fn seen_by(&self, state: &MemoryState, location: Location) -> Version {
+        state.on(self.line(location))
+    }
+
+    #[inline]
+    fn line(&self, location: Location) -> Line {
+        match location.region.expand().map(|region| self.lines[region]) {
+            None => Line::Any,
+            Some(None) => Line::Common,
+            Some(Some(line)) => Line::Of(line),
+        }
+    }
+
+    /// Whether the `known` bytes are as a dominating access left them at the time `since`.
     pub fn is_unchanged(
         &mut self,
         state: &MemoryState,
         (known, since): (Contents, Version),
         mut loop_may_change: impl FnMut(Block) -> bool,
     ) -> bool {
-        let line = known
-            .location
-            .region
-            .expand()
-            .map(|region| self.lines[region]);
-        let newest = |state: &MemoryState| match line {
-            None => state.any,
-            // Nothing has been stored to the region yet.
-            Some(None) => state.common,
-            Some(Some(line)) => state.lines[usize::from(line)],
-        };
-        if newest(state) <= since {
-            return true;
-        }
+        let line = self.line(known.location);
         self.questions += 1;
         self.pending.clear();
-        self.pending.push(newest(state));
+        self.pending.push(state.on(line));
         let mut visited = 0;
         while let Some(version) = self.pending.pop() {
             let data = &mut self.all[version];
@@ -167,12 +190,12 @@ impl Versions {
             }
             data.visitor = self.questions;
             visited += 1;
-            self.pending.push(newest(&data.before));
+            self.pending.push(data.before.on(line));
             let may_change = match &data.cause {
                 Cause::Write(write) => write.may_change(known),
                 Cause::Loop(header) => loop_may_change(*header),
                 Cause::Join(other) => {
-                    self.pending.push(newest(other));
+                    self.pending.push(other.on(line));
                     false
                 }
             };

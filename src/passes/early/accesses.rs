@@ -52,25 +52,14 @@ impl Walk<'_> {
             flags,
             offset,
         };
-        if let Some(earlier) = self.earlier_access(inst, (opcode, memory), result)
+        if let Some((earlier, merging)) = self.earlier_access(inst, (opcode, memory), result)
             && self.editor.may_rewrite()
         {
             self.record(EarlyStep::Merged {
                 load: inst,
                 earlier,
             });
-            let mut taint = taint | self.state.values[earlier].taint;
-            // Cranelift numbers the loads that it may move, as it does arithmetic.
-            let twin = definition(self.func, earlier).map(|(twin, _)| twin);
-            if !floats(self.func, inst) || !twin.is_some_and(|twin| floats(self.func, twin)) {
-                let is_ours = memory.readonly() || self.options.hints.has_quiet_callees();
-                taint = taint
-                    | if is_ours {
-                        Taint::REPLACED
-                    } else {
-                        Taint::MERGED
-                    };
-            }
+            let taint = taint | merging | self.state.values[earlier].taint;
             return self.replace(inst, result, earlier, taint);
         }
 

@@ -5,13 +5,17 @@
 //! have trapped, since the earlier access did not.
 
 use super::Walk;
+use super::values::Taint;
 use crate::analysis::memory::{
     Base, Contents, Frame, Location, LoopWrites, MemoryState, Version, Versions, Write,
     is_whole_and_aligned,
 };
 use crate::clif::edges::Edge;
+use crate::clif::values::{definition, floats};
 use cranelift_codegen::entity::{PrimaryMap, entity_impl, packed_option::PackedOption};
-use cranelift_codegen::ir::{Block, Function, Inst, MemFlagsData, Opcode, Type, Value};
+use cranelift_codegen::ir::{
+    Block, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value,
+};
 use rustc_hash::FxHashMap;
 
 /// Two accesses with the same key see the same bytes in the same way.
@@ -41,6 +45,8 @@ struct Known {
     value: Value,
     block: Block,
     since: Version,
+    /// Whether a load with no region has carried it past a write or a loop, as Cranelift alone would not.
+    has_come_far: bool,
     older: PackedOption<KnownId>,
 }
 
@@ -52,7 +58,7 @@ pub(super) struct Memory {
     loop_writes: LoopWrites,
     has_loop_writes: bool,
     known: PrimaryMap<KnownId, Known>,
-    newest: FxHashMap<AccessKey, PackedOption<KnownId>>,
+    newest: FxHashMap<AccessKey, KnownId>,
 }
 
 impl Memory {
@@ -96,36 +102,40 @@ impl Walk<'_> {
             *store = store.renamed(|value| self.state.values[value].number);
         }
         self.state.memory.versions.write(&mut self.memory, write);
-        if let Write::Store(store) = write {
-            let data = self.func.dfg.insts[inst];
-            let value = self.func.dfg.inst_args(inst)[0];
-            let flags = data
-                .memflags_data(&self.func.dfg)
-                .filter(|flags| !flags.readonly());
-            if data.opcode() == Opcode::Store && flags.is_some_and(|flags| self.merges(flags)) {
-                let shape = Shape {
-                    opcode: Opcode::Load,
-                    ty: self.func.dfg.value_type(value),
-                    is_readonly: false,
-                };
-                self.recall(store.location, shape, value, |_, _| false);
-            }
+        if let Write::Store(store) = write
+            && let InstructionData::Store {
+                opcode: Opcode::Store,
+                args: [value, _],
+                flags,
+                ..
+            } = self.func.dfg.insts[inst]
+            && let flags = self.func.dfg.mem_flags[flags]
+            && !flags.readonly()
+            && self.merges(flags)
+        {
+            let shape = Shape {
+                opcode: Opcode::Load,
+                ty: self.func.dfg.value_type(value),
+                is_readonly: false,
+            };
+            self.remember(store.location, shape, value);
         }
     }
 
-    /// The earlier value that `load` would give. If there is none, its own `result` is remembered.
+    /// The earlier value that `load` would give, and the taint that its users get. If there is none, its own
+    /// `result` is remembered.
     #[inline]
     pub(super) fn earlier_access(
         &mut self,
         load: Inst,
         (opcode, flags): (Opcode, MemFlagsData),
         result: Value,
-    ) -> Option<Value> {
+    ) -> Option<(Value, Taint)> {
         if !self.merges(flags) {
             return None;
         }
         if let Some(earlier) = self.options.objects.repeated_field(result) {
-            return Some(self.operand(earlier).0);
+            return Some((self.operand(earlier).0, Taint::REPLACED));
         }
         let location = Location::of(self.func, &self.state.memory.frame, load)?;
         let location = location.renamed(|value| self.state.values[value].number);
@@ -134,19 +144,41 @@ impl Walk<'_> {
             ty: self.func.dfg.value_type(result),
             is_readonly: flags.readonly(),
         };
-        let holds = |walk: &mut Self, known: Known| {
-            let is_aligned = is_whole_and_aligned(opcode, flags);
-            let aligned_value = is_aligned.then(|| walk.state.values[known.value].number);
-            shape.is_readonly
-                || walk.is_unchanged(
-                    Contents {
-                        location,
-                        aligned_value,
-                    },
-                    known.since,
-                )
+        let (id, mut known) = self.remember(location, shape, result)?;
+        if !shape.is_readonly
+            && self.state.memory.versions.seen_by(&self.memory, location) > known.since
+        {
+            let aligned_value =
+                is_whole_and_aligned(opcode, flags).then(|| self.state.values[known.value].number);
+            if !self.is_unchanged(
+                Contents {
+                    location,
+                    aligned_value,
+                },
+                known.since,
+            ) {
+                return None;
+            }
+            known.has_come_far |= flags.alias_region().is_none();
+        }
+        let newest = &mut self.state.memory.known[id];
+        newest.value = known.value;
+        newest.has_come_far = known.has_come_far;
+
+        // Cranelift numbers the loads that it may move, as it does arithmetic.
+        let twin = definition(self.func, known.value).map(|(twin, _)| twin);
+        let taint = if shape.is_readonly
+            && floats(self.func, load)
+            && twin.is_some_and(|twin| floats(self.func, twin))
+        {
+            Taint::default()
+        } else if shape.is_readonly || known.has_come_far || self.options.hints.has_quiet_callees()
+        {
+            Taint::REPLACED
+        } else {
+            Taint::MERGED
         };
-        self.recall(location, shape, result, holds)
+        Some((known.value, taint))
     }
 
     /// Accesses in the other byte order are too rare to follow.
@@ -155,46 +187,42 @@ impl Walk<'_> {
         flags.endianness(native) == native && self.options.config.removes_checks()
     }
 
-    /// Gives what the bytes are known to hold, if that still `holds`. From here on they are known to hold
-    /// that, or else `value`.
+    /// Notes that the bytes hold `value` from here on. If a dominating access has seen them, gives the new
+    /// note and the one of that access.
     #[inline(always)]
-    fn recall(
+    fn remember(
         &mut self,
         Location { base, offset, .. }: Location,
         shape: Shape,
         value: Value,
-        holds: impl FnOnce(&mut Self, Known) -> bool,
-    ) -> Option<Value> {
-        let (memory, is_open) = (&mut self.state.memory, &self.state.facts.is_open);
-        let (id, since) = (memory.known.next_key(), memory.versions.now());
+    ) -> Option<(KnownId, Known)> {
+        let (
+            Memory {
+                versions,
+                known,
+                newest,
+                ..
+            },
+            is_open,
+        ) = (&mut self.state.memory, &self.state.facts.is_open);
         let key = AccessKey {
             base,
             offset,
             shape,
         };
-        let mut older = memory.newest.insert(key, id.into()).unwrap_or_default();
+        let mut older = newest.insert(key, known.next_key());
         // Each that the walk has left behind is passed only once.
-        while let Some(left) = older
-            .expand()
-            .filter(|&id| !is_open[memory.known[id].block])
-        {
-            older = memory.known[left].older;
+        while let Some(left) = older.filter(|&id| !is_open[known[id].block]) {
+            older = known[left].older.expand();
         }
-        let known = older.expand().map(|id| memory.known[id]);
-        let earlier = known
-            .filter(|&known| holds(self, known))
-            .map(|known| known.value);
-        // One of this block is never wanted again.
-        if let Some(known) = known.filter(|known| known.block == self.block) {
-            older = known.older;
-        }
-        self.state.memory.known.push(Known {
-            value: earlier.unwrap_or(value),
+        let id = known.push(Known {
+            value,
             block: self.block,
-            since,
-            older,
+            since: versions.now(),
+            has_come_far: false,
+            older: older.into(),
         });
-        earlier
+        Some((id, known[older?]))
     }
 
     fn is_unchanged(&mut self, known: Contents, since: Version) -> bool {

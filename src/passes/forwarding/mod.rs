@@ -19,12 +19,14 @@ mod events;
 mod search;
 
 use crate::analysis::memory::{Base, HintTable};
-use crate::clif::opcodes::with_flag;
+use crate::api::hints::Change;
+use crate::clif::opcodes::{narrow_load, with_flag};
 use crate::clif::snapshot::Snapshot;
+use crate::domain::Width;
 use crate::rewrite::{Editor, Slice};
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
-use cranelift_codegen::ir::{Block, Endianness, Function, Inst, Opcode, Value};
-use events::Events;
+use cranelift_codegen::ir::{Block, Endianness, Function, Inst, Opcode, Value, ValueDef};
+use events::{Events, Read};
 use search::{JoinId, Joins, Search, Source};
 use smallvec::SmallVec;
 
@@ -84,7 +86,7 @@ impl Forwarding {
             options.endianness,
         );
         self.find_tested(func, snapshot, editor);
-        self.search(func, snapshot, options.postorder);
+        self.search(func, snapshot, options);
         self.found.retain(|_| editor.may_rewrite());
         if self.found.is_empty() {
             return false;
@@ -115,7 +117,7 @@ impl Forwarding {
         self.tested.close(func, snapshot, &editor.aliases);
     }
 
-    fn search(&mut self, func: &Function, snapshot: &Snapshot, postorder: &[Block]) {
+    fn search(&mut self, func: &Function, snapshot: &Snapshot, options: &ForwardingOptions<'_>) {
         self.joins.clear();
         let mut budget = STEPS_PER_INST * snapshot.insts().len();
         let (events, joins) = (&self.events, &mut self.joins);
@@ -126,14 +128,17 @@ impl Forwarding {
             joins,
             steps: 0,
         };
-        for &block in postorder.iter().rev() {
+        for &block in options.postorder.iter().rev() {
             for (index, event) in events.of(block).iter().enumerate() {
                 let Some((read, result)) = event.gives.filter(|_| event.write.is_none()) else {
                     continue;
                 };
                 let steps = match read.location.base {
                     Base::Slot(_) => budget,
-                    Base::Pointer(_) if self.tested.contains(result) => {
+                    Base::Pointer(pointer)
+                        if self.tested.contains(result)
+                            && !hints_say_more(func, (event.inst, read), pointer, options) =>
+                    {
                         budget.min(MAX_STEPS_FOR_FIELD)
                     }
                     Base::Pointer(_) => continue,
@@ -175,4 +180,21 @@ impl Forwarding {
             Source::Join(id) => self.params[id.0],
         }
     }
+}
+
+/// Whether the analyses can relate the load to the others through `pointer` by a hint, which a parameter
+/// would not have. They cannot follow a place from a block's parameter to its arguments.
+fn hints_say_more(
+    func: &Function,
+    (load, read): (Inst, Read),
+    pointer: Value,
+    options: &ForwardingOptions<'_>,
+) -> bool {
+    let is_passed = matches!(func.dfg.value_def(pointer), ValueDef::Param(block, _) if func.layout.entry_block() != Some(block));
+    let width = narrow_load(read.opcode)
+        .map(|(_, width)| width)
+        .or(Width::of(read.ty));
+    let facts =
+        width.and_then(|width| options.hints.of_load(func, load, width, options.endianness));
+    !is_passed && facts.is_some_and(|facts| facts.change != Change::Any)
 }
