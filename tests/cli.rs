@@ -375,7 +375,7 @@ fn opt_prints_no_hint_on_a_load_that_may_have_moved() {
 
 #[test]
 fn explain_quotes_the_input() {
-    let text = output("explain -", GUARDED, 0);
+    let text = output("explain --all -", GUARDED, 0);
     assert_has(&text, "%get: removed 1 of 2 checks\n");
     assert_has(&text, "removed by relations\n --> <stdin>:7\n");
     assert_has(&text, "4 | @0010 brif v2, block1, block2\n");
@@ -390,7 +390,35 @@ fn explain_quotes_the_input() {
     assert_eq!(checks[1]["removed"], false);
     assert_eq!(checks[1]["at"]["line"], 9);
     assert!(checks[0]["remedy"].is_null());
-    assert_eq!(checks[1]["remedy"]["condition"], "v0 >=u 1");
+    assert_eq!(checks[1]["remedy"]["condition"], "v0 != 0");
+}
+
+#[test]
+fn explain_shows_the_kept_checks_in_loops_first() {
+    let input = "\
+function %f(i32, i32) {
+block0(v0: i32, v1: i32):
+    trapz v1, user1
+    jump block1(v0)
+block1(v2: i32):
+    v3 = iconst.i32 7
+    v4 = band v2, v3
+    v5 = icmp ule v4, v3
+    trapz v5, user2
+    trapz v4, user3
+    v6 = udiv v2, v1
+    brif v6, block1(v6), block2
+block2:
+    return
+}";
+    let text = output("explain -", input, 0);
+    let outside = "<stdin>:3: needs v1 != 0; goes if v1 != 0, as with `; hint: value v1 nonzero`";
+    assert_has(&text, outside);
+    assert!(text.find("10 | trapz v4, user3").unwrap() < text.find(outside).unwrap());
+    assert_has(&text, "in all, removed 1 of 3 checks; kept in loops: 1\n");
+    assert!(!text.contains("user2"), "{text}");
+    assert_has(&output("explain --all -", input, 0), "user2");
+    assert!(!output("explain --no-remedies -", input, 0).contains("goes if"));
 }
 
 #[test]

@@ -192,6 +192,7 @@ pub struct Config {
     pub(crate) harden: bool,
     pub(crate) audit: bool,
     pub(crate) remarks: bool,
+    pub(crate) remedies: bool,
     pub(crate) effort: Effort,
     /// None leaves it to the effort.
     version_loops: Option<bool>,
@@ -207,6 +208,7 @@ impl Default for Config {
             harden: true,
             audit: false,
             remarks: false,
+            remedies: true,
             effort: Effort::Default,
             version_loops: None,
             fuel_per_inst: 4,
@@ -254,12 +256,19 @@ impl Config {
         self
     }
 
-    /// Whether to record a [`Remark`](crate::Remark) on every check and extension. Off by default,
-    /// since the search for [remedies](crate::Remedy) can take several times as long as the passes.
+    /// Whether to record a [`Remark`](crate::Remark) on every check and extension. Off by default.
     /// The code is the same either way.
     #[must_use]
     pub fn remarks(mut self, on: bool) -> Self {
         self.remarks = on;
+        self
+    }
+
+    /// Whether [remarks](Config::remarks) come with [remedies](crate::Remedy). On by default. The search
+    /// for them can take several times as long as the passes.
+    #[must_use]
+    pub fn remedies(mut self, on: bool) -> Self {
+        self.remedies = on;
         self
     }
 
@@ -313,6 +322,7 @@ impl Config {
             harden,
             audit,
             remarks: _,
+            remedies: _,
             effort,
             version_loops: _,
             fuel_per_inst,

@@ -252,6 +252,9 @@ pub struct Remark {
     pub condition: String,
     /// The facts of the proof or, if the check stays, what was known of its operands.
     pub facts: Vec<Evidence>,
+    /// If the check stays, and a second load of some place hides what is known: that load, an instruction that
+    /// may have changed the place, and then the alias regions or hints that would help.
+    pub causes: Vec<Evidence>,
     /// One guard or hint with which the check would go, if it stays and one was found.
     pub remedy: Option<Remedy>,
 }

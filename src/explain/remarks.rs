@@ -58,7 +58,7 @@ impl<'a> RemarkWriter<'a> {
                 }
             }
             (Some(question), _) if verdict.proof.is_empty() => {
-                for vn in self.operands_of(question) {
+                for vn in operands_of(self.analysis, question) {
                     self.describe(vn, point);
                 }
             }
@@ -118,30 +118,9 @@ impl<'a> RemarkWriter<'a> {
             outcome: verdict.outcome,
             condition,
             facts: self.found,
+            causes: Vec::new(),
             remedy: None,
         }
-    }
-
-    fn operands_of(&self, question: Question) -> Vec<ValueNumber> {
-        const MAX_PARTS: usize = 8;
-        let essa = self.analysis.ssa();
-        let mut tests = vec![question.test(self.analysis)];
-        let mut operands = Vec::new();
-        for _ in 0..MAX_PARTS {
-            match tests.pop() {
-                Some(Test::Both(a, b) | Test::Either(a, b)) => {
-                    tests.extend([b, a].map(|part| essa.numbering.test(part)))
-                }
-                Some(Test::Atom(Atom::Compare(_, a, b))) => operands.extend([a, b]),
-                Some(Test::Atom(atom)) => operands.extend(
-                    essa.arithmetic(atom)
-                        .into_iter()
-                        .flat_map(|(_, a, b)| [a, b]),
-                ),
-                None => break,
-            }
-        }
-        operands
     }
 
     fn step(&mut self, step: Step) {
@@ -248,4 +227,27 @@ impl<'a> RemarkWriter<'a> {
             self.found.push(Evidence { text, srcloc });
         }
     }
+}
+
+/// The value numbers that a question compares.
+pub(super) fn operands_of(analysis: &Analysis, question: Question) -> Vec<ValueNumber> {
+    const MAX_PARTS: usize = 8;
+    let essa = analysis.ssa();
+    let mut tests = vec![question.test(analysis)];
+    let mut operands = Vec::new();
+    for _ in 0..MAX_PARTS {
+        match tests.pop() {
+            Some(Test::Both(a, b) | Test::Either(a, b)) => {
+                tests.extend([b, a].map(|part| essa.numbering.test(part)))
+            }
+            Some(Test::Atom(Atom::Compare(_, a, b))) => operands.extend([a, b]),
+            Some(Test::Atom(atom)) => operands.extend(
+                essa.arithmetic(atom)
+                    .into_iter()
+                    .flat_map(|(_, a, b)| [a, b]),
+            ),
+            None => break,
+        }
+    }
+    operands
 }

@@ -1,6 +1,7 @@
 //! Puts the remarks of a function together: those of the early stage and of the late, in the input's order.
 
-use super::remarks::RemarkWriter;
+use super::reloads::Reloads;
+use super::remarks::{RemarkWriter, operands_of};
 use super::remedies::add_remedies;
 use super::{Naming, Wording};
 use crate::analysis::certificate::{Credit, EarlyStep, Reason};
@@ -15,6 +16,7 @@ use crate::{CheckKind, Evidence, Outcome, Remark};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, SourceLoc};
 use rustc_hash::FxHashMap;
+use std::cell::LazyCell;
 
 /// What a function has been through.
 pub(crate) struct Story<'a> {
@@ -56,12 +58,35 @@ impl Story<'_> {
         if let Some(versioning) = versioning {
             self.add_prechecks(&mut remarks, versioning);
         }
+        self.add_causes(&mut remarks, &indices, checks, judge.analysis);
         add_remedies(&mut remarks, self);
         self.with_early_remarks(indices.into_iter().zip(remarks))
     }
 
     fn writer<'w>(&'w self, func: &'w Function, analysis: &'w mut Analysis) -> RemarkWriter<'w> {
         RemarkWriter::new(func, analysis, self.assumptions, self.naming)
+    }
+
+    fn add_causes(
+        &self,
+        remarks: &mut [Remark],
+        indices: &[Option<usize>],
+        checks: &Checks,
+        analysis: &Analysis,
+    ) {
+        let reloads = LazyCell::new(|| Reloads::new(self));
+        for (remark, &index) in remarks.iter_mut().zip(indices.iter().flatten()) {
+            let Decision { check, verdict } = &checks.all[index];
+            if let Some(question) = verdict.question
+                && matches!(
+                    remark.outcome,
+                    Outcome::Unproved | Outcome::OutOfFuel | Outcome::NotTried
+                )
+            {
+                let operands = operands_of(analysis, question);
+                remark.causes = reloads.causes(analysis.ssa(), operands, check.site.point);
+            }
+        }
     }
 
     fn add_prechecks(&self, remarks: &mut [Remark], versioning: &Versioning) {

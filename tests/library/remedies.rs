@@ -78,30 +78,30 @@ fn every_remedy_in_the_filetests_works() {
                 else {
                     continue;
                 };
-                let mut hints = case.hints.clone();
-                let cured = match hint {
-                    Some(hint) => {
-                        assert_eq!(hints.add_comment(&hint, &func), Ok(true));
-                        hinted += 1;
-                        func.clone()
-                    }
-                    None => {
-                        guards += 1;
-                        with_guard(&func, &condition)
-                    }
-                };
-                let kept = |effort| {
-                    let all = remarks(&cured, &hints, &**isa, effort).into_iter();
+                let mut cures = Vec::new();
+                if let Some(hint) = hint {
+                    let mut hints = case.hints.clone();
+                    assert_eq!(hints.add_comment(&hint, &func), Ok(true));
+                    hinted += 1;
+                    cures.push((func.clone(), hints));
+                }
+                if condition.matches('v').count() == 2 {
+                    guards += 1;
+                    cures.push((with_guard(&func, &condition), case.hints.clone()));
+                }
+                assert!(!cures.is_empty(), "`{condition}` has no hint");
+                let kept = |(cured, hints): &(Function, Hints), effort| {
+                    let all = remarks(cured, hints, &**isa, effort).into_iter();
                     all.filter(|after| (after.srcloc, after.kind) == (remark.srcloc, remark.kind))
                         .map(|after| after.outcome)
                         .find(|outcome| !outcome.is_removed())
                 };
                 // Other checks may fail first and use up the credit, and then the remark must say so.
-                let stays = match kept(Effort::Default) {
-                    Some(Outcome::OutOfFuel) => kept(Effort::Thorough).is_some(),
+                let stays = |cure| match kept(cure, Effort::Default) {
+                    Some(Outcome::OutOfFuel) => kept(cure, Effort::Thorough).is_some(),
                     outcome => outcome.is_some(),
                 };
-                if stays {
+                if cures.iter().any(stays) {
                     let level = isa.flags().opt_level();
                     failures.push(format!(
                         "{} at {level}: {} if {condition}",

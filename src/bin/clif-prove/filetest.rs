@@ -115,7 +115,7 @@ fn text(
     log: &mut Log,
 ) -> Result<String> {
     if output == Output::Explanation {
-        let explained = explain::function(source, unit, options, isa, &mut log.report)?;
+        let explained = explain::function(source, unit, &options.config(), isa, &mut log.report)?;
         return Ok(anstream::adapter::strip_str(&explained.to_string()).to_string());
     }
     let mut optimizer = Optimizer::new(options.config());

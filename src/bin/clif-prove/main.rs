@@ -46,10 +46,16 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
-    /// Say why each check and extension was removed or kept
+    /// Say why checks were kept, those in loops first
     Explain {
         /// A .clif file
         file: PathBuf,
+        /// Explain every check, loop and extension, as --json and --html do
+        #[arg(long)]
+        all: bool,
+        /// Do not search for the fact with which a kept check would go, which takes most of the time
+        #[arg(long)]
+        no_remedies: bool,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -113,16 +119,20 @@ fn execute(command: &Command) -> Result<Status> {
         }
         Command::Explain {
             file,
+            all,
+            no_remedies,
             json,
             html,
             options,
         } => {
             let source = Source::read(file, &options.target)?;
-            let explanation = explain::file(&source, &options.pass, &mut total)?;
+            let config = options.pass.config().remedies(!no_remedies);
+            let explanation = explain::file(&source, &config, &mut total)?;
             print(&match (json, html) {
                 (true, _) => format!("{:#}\n", explanation.to_json()),
                 (_, true) => explanation.to_html(&source, &options.pass)?,
-                _ => explanation.to_string(),
+                _ if *all => explanation.to_string(),
+                _ => explain::Brief(&explanation).to_string(),
             })?;
             (Status::Success, options)
         }

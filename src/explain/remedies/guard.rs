@@ -10,6 +10,11 @@ use cranelift_codegen::ir::{Function, Inst, InstBuilder, TrapCode, Type, Value};
 
 /// A hint that leaves a value hardly any freedom is no advice.
 const MIN_FREEDOM: i128 = 2;
+/// Nor is a bound that only negative or huge numbers meet. It must let in one of these.
+const ORDINARY: Interval = Interval {
+    low: MIN_FREEDOM,
+    high: 1 << 24,
+};
 
 /// That `value` and `other` are in this order, tested just after `last` is defined.
 #[derive(Clone, Copy)]
@@ -27,6 +32,19 @@ pub(super) enum Comparand {
 }
 
 impl Guard {
+    pub fn nonzero(value: Value) -> Self {
+        Self {
+            order: Order {
+                sign: Sign::Unsigned,
+                ascends: false,
+                gap: 0,
+            },
+            value,
+            other: Comparand::Number(1),
+            last: value,
+        }
+    }
+
     pub fn cc(self) -> IntCC {
         let cc = match (self.order.sign, self.order.gap) {
             (Sign::Unsigned, 0) => IntCC::UnsignedLessThanOrEqual,
@@ -66,30 +84,36 @@ impl Guard {
     }
 
     pub fn remedy(self, func: &Function, names: &Names) -> Option<Remedy> {
-        let (value, relation) = (names.of(self.value)?, relation(self.cc()));
-        let (other, hint) = match self.other {
-            Comparand::Value(other) => (names.of(other)?.to_string(), None),
-            Comparand::Number(end) => (number(end), self.hint(value, end, func)),
+        let (value, cc) = (names.of(self.value)?, self.cc());
+        let (ty, mut hints) = (func.dfg.value_type(self.value), Hints::new());
+        let condition = match self.other {
+            Comparand::Value(other) => {
+                let name = names.of(other)?;
+                if func.dfg.value_type(other) == ty {
+                    hints.relate_values(value, cc, name);
+                }
+                format!("{value} {} {name}", relation(cc))
+            }
+            Comparand::Number(1) if cc == IntCC::UnsignedGreaterThanOrEqual => {
+                hints.value(value).nonzero();
+                format!("{value} != 0")
+            }
+            Comparand::Number(end) => {
+                let limits = Width::of(ty)?.limits(self.order.sign);
+                let (low, high) = if self.order.ascends {
+                    (limits.low, end)
+                } else {
+                    (end, limits.high)
+                };
+                match self.order.sign {
+                    Sign::Unsigned => hints.value(value).unsigned(low as u64..=high as u64),
+                    Sign::Signed => hints.value(value).signed(low as i64..=high as i64),
+                };
+                format!("{value} {} {}", relation(cc), number(end))
+            }
         };
-        Some(Remedy {
-            condition: format!("{value} {relation} {other}"),
-            hint,
-        })
-    }
-
-    fn hint(self, name: Value, end: i128, func: &Function) -> Option<String> {
-        let limits = Width::of(func.dfg.value_type(self.value))?.limits(self.order.sign);
-        let (low, high) = if self.order.ascends {
-            (limits.low, end)
-        } else {
-            (end, limits.high)
-        };
-        let mut hints = Hints::new();
-        match self.order.sign {
-            Sign::Unsigned => hints.value(name).unsigned(low as u64..=high as u64),
-            Sign::Signed => hints.value(name).signed(low as i64..=high as i64),
-        };
-        Some(hints.to_string().trim_end().to_owned())
+        let hint = hints.to_string().lines().next().map(str::to_owned);
+        Some(Remedy { condition, hint })
     }
 }
 
@@ -104,13 +128,13 @@ pub(super) struct OpenBound {
 
 impl OpenBound {
     /// The bound that says least and still helps. The search gallops out from the guess, which is
-    /// seldom far off, and then bisects.
-    pub fn weakest(&self, mut helps: impl FnMut(Guard) -> bool) -> Option<Guard> {
+    /// seldom far off, and then bisects. It gives none if `helps` runs out of answers.
+    pub fn weakest(&self, mut helps: impl FnMut(Guard) -> Option<bool>) -> Option<Guard> {
         let Interval { low, high } = self.possible;
-        let (start, direction) = if self.order.ascends {
-            (low, 1)
+        let (start, direction, to_ordinary) = if self.order.ascends {
+            (low, 1, ORDINARY.low - low)
         } else {
-            (high, -1)
+            (high, -1, high - ORDINARY.high)
         };
         let leaving = |freedom: i128| Guard {
             order: self.order,
@@ -118,8 +142,8 @@ impl OpenBound {
             other: Comparand::Number(start + direction * freedom),
             last: self.value,
         };
-        let (mut good, mut bad) = (MIN_FREEDOM, high - low);
-        if good >= bad || !helps(leaving(good)) {
+        let (mut good, mut bad) = (MIN_FREEDOM.max(to_ordinary), high - low);
+        if good >= bad || !helps(leaving(good))? {
             return None;
         }
         let (mut next, mut stride) = ((self.guess - start) * direction, 1_i128);
@@ -127,7 +151,7 @@ impl OpenBound {
             if next <= good || next >= bad {
                 next = good.midpoint(bad);
             }
-            if helps(leaving(next)) {
+            if helps(leaving(next))? {
                 good = next;
                 next += stride;
             } else {

@@ -9,7 +9,7 @@ use crate::clif::values::{home, is_defined_before};
 use crate::domain::{BinaryOp, Interval, Order, Sign, UnaryOp};
 use crate::passes::checks::Check;
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::{Function, Value, ValueDef};
+use cranelift_codegen::ir::{Function, Value, ValueDef, condcodes::IntCC};
 
 /// How many value numbers are visited from each side of a check, and how many candidates of each
 /// kind are kept.
@@ -58,7 +58,18 @@ impl Guesser<'_> {
             _ => return None,
         };
         let (below, above) = (self.sources(low), self.sources(high));
-        let guards = self.guards(sign, &below, &above);
+        let mut guards = Vec::new();
+        if let Atom::Compare(IntCC::NotEqual, _, zero) = atom
+            && self.analysis.numbering().constant(zero) == Some(0)
+        {
+            guards.extend(
+                above
+                    .iter()
+                    .take(MAX_CANDIDATES)
+                    .map(|source| Guard::nonzero(source.value)),
+            );
+        }
+        guards.extend(self.guards(sign, &below, &above));
         Some((guards, self.bounds(sign, [&below, &above], ends)))
     }
 
@@ -175,7 +186,13 @@ impl Guesser<'_> {
 
         let mut guards = Vec::new();
         for (low, high, _) in pairs.into_iter().take(MAX_CANDIDATES) {
-            for gap in [0, 1] {
+            // A negative end of a signed loop is harmless, but would make an unsigned hint false.
+            let mut signs = vec![self.tested_sign(low.vn).unwrap_or(sign), sign];
+            signs.dedup();
+            for (gap, &sign) in [0, 1]
+                .into_iter()
+                .flat_map(|gap| signs.iter().map(move |sign| (gap, sign)))
+            {
                 let guard = Guard {
                     order: Order {
                         sign,
@@ -203,6 +220,18 @@ impl Guesser<'_> {
             }
         }
         guards
+    }
+
+    /// The signedness in which the value number was last put in order with another.
+    fn tested_sign(&self, vn: ValueNumber) -> Option<Sign> {
+        let essa = self.analysis.ssa();
+        let mut pis = essa
+            .refinements(vn, self.check.site.point)
+            .take(MAX_VISITED);
+        pis.find_map(|pi| match essa.conditions[pi.condition].atom {
+            Atom::Compare(cc, ..) => Some(Order::of(cc)?.sign),
+            _ => None,
+        })
     }
 
     /// Bounds on the values that come from outside, masked or not: from above on the low side of

@@ -1,7 +1,8 @@
 //! Finds one guard or hint with which a kept check would go.
 //!
 //! Candidates are guessed from the values that bear on the check. None is believed: each is put into
-//! a copy of the function as a trap, and the check is decided again. A trial reads the whole function,
+//! a copy of the function as a trap, and the check is decided again. One with which no run comes to the
+//! check is no remedy. `nonzero` is tried first, then relations, then constant bounds. A trial reads the whole function,
 //! so their number is bounded, and checks in loops get them first.
 
 mod guard;
@@ -24,6 +25,7 @@ const TRIED_INSTS: u64 = 50_000;
 /// Adds remedies to the remarks of the late stage.
 pub(super) fn add_remedies(remarks: &mut [Remark], story: &Story<'_>) {
     if story.has_checks_off
+        || !story.options.config.remedies
         || remarks
             .iter()
             .all(|remark| remark.outcome != Outcome::Unproved)
@@ -71,10 +73,14 @@ pub(super) fn add_remedies(remarks: &mut [Remark], story: &Story<'_>) {
         let Some((guards, bounds)) = guesser.candidates() else {
             continue;
         };
-        let guard = guards.into_iter().find(|&guard| trial.helps(guard, &check));
+        let guard = guards.into_iter().find(|&guard| {
+            trial.helps(guard, &check) == Some(true) && trial.leaves_reachable(guard, &check)
+        });
         let guard = guard.or_else(|| {
-            let mut bounds = bounds.into_iter();
-            bounds.find_map(|bound| bound.weakest(|guard| trial.helps(guard, &check)))
+            bounds.into_iter().find_map(|bound| {
+                let guard = bound.weakest(|guard| trial.helps(guard, &check))?;
+                trial.leaves_reachable(guard, &check).then_some(guard)
+            })
         });
         remark.remedy = guard.and_then(|guard| guard.remedy(&trial.ctx.func, &names));
     }

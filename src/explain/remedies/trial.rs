@@ -2,13 +2,18 @@
 
 use super::guard::Guard;
 use crate::Config;
-use crate::analysis::{self, Analysis};
+use crate::analysis::ssa::Condition;
+use crate::analysis::{self, Analysis, Asker, Trust};
+use crate::clif::points::Site;
 use crate::clif::snapshot::Snapshot;
 use crate::passes::checks::{Check, Edit, Judge, Verdict};
 use crate::rewrite::Hardening;
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::Function;
+
+/// Each may take a search. The nearest are tried.
+const MAX_TESTS_ON_THE_WAY: usize = 32;
 
 pub(super) struct Trial<'a> {
     pub ctx: Context,
@@ -61,29 +66,59 @@ impl<'a> Trial<'a> {
         judge.decide(check)
     }
 
-    /// Whether, with the guard, the check goes because it passes.
-    pub fn helps(&mut self, guard: Guard, kept: &Check) -> bool {
-        let Some(left) = self.left.checked_sub(1) else {
-            return false;
-        };
-        self.left = left;
+    /// Whether, with the guard, the check goes because it passes. None if no trial is left.
+    pub fn helps(&mut self, guard: Guard, kept: &Check) -> Option<bool> {
+        self.left = self.left.checked_sub(1)?;
+        Some(self.with(guard, |this, analysis| {
+            let check = Check::decode(
+                &this.ctx.func,
+                analysis,
+                kept.site.block,
+                kept.inst,
+                kept.kind,
+            );
+            let edit = this.decide(&check, analysis).edit;
+            matches!(edit, Some(Edit::Answer(true) | Edit::DropDefault(_)))
+        }))
+    }
+
+    /// Whether, with the guard, a run may still come to the check: no test on its way is seen to fail.
+    /// It is asked only of a guard that has helped, so it is not counted as a trial.
+    pub fn leaves_reachable(&mut self, guard: Guard, kept: &Check) -> bool {
+        self.with(guard, |this, analysis| {
+            let point = analysis.points().before(kept.inst);
+            let conditions = analysis.ssa().conditions.values().rev().copied();
+            let passed = conditions.filter(|condition| condition.scope.contains(point));
+            let passed = Vec::from_iter(passed.take(MAX_TESTS_ON_THE_WAY));
+            !passed.into_iter().any(|Condition { atom, inst, .. }| {
+                let (point, block) = (
+                    analysis.points().before(inst),
+                    this.ctx.func.layout.inst_block(inst),
+                );
+                let site = Site {
+                    point,
+                    block: block.expect("a condition is of the function"),
+                };
+                analysis.atom_by_ranges(atom, point, Trust::Executed) == Some(false)
+                    || analysis
+                        .atom_by_relations(!atom, site, Asker::Check)
+                        .is_ok()
+            })
+        })
+    }
+
+    /// What `ask` says of the function with the guard in it; false if the guard has no place.
+    fn with(&mut self, guard: Guard, ask: impl FnOnce(&mut Self, &mut Analysis) -> bool) -> bool {
         let Some((first, last)) = guard.insert(&mut self.ctx.func) else {
             return false;
         };
         let mut analysis = std::mem::take(&mut self.analysis);
         self.read(&mut analysis);
-        let check = Check::decode(
-            &self.ctx.func,
-            &analysis,
-            kept.site.block,
-            kept.inst,
-            kept.kind,
-        );
-        let edit = self.decide(&check, &mut analysis).edit;
+        let answer = ask(self, &mut analysis);
         self.analysis = analysis;
 
         let mut cursor = FuncCursor::new(&mut self.ctx.func).at_inst(first);
         while cursor.remove_inst() != last {}
-        matches!(edit, Some(Edit::Answer(true) | Edit::DropDefault(_)))
+        answer
     }
 }

@@ -13,7 +13,27 @@ pub(super) struct Entry<'a> {
     /// It is written before each fact.
     pub premise: &'static str,
     pub facts: &'a [(String, Option<Site>)],
+    pub causes: &'a [(String, Option<Site>)],
     pub remedy: Option<&'a Remedy>,
+}
+
+impl<'a> Entry<'a> {
+    /// The facts and the causes, each with its place.
+    pub fn notes(&self) -> impl Iterator<Item = (String, Option<&'a Site>)> {
+        let facts = self.facts.iter().map(|note| (self.premise, note));
+        let all = facts.chain(self.causes.iter().map(|note| ("", note)));
+        all.map(|(premise, (text, site))| (format!("{premise}{text}"), site.as_ref()))
+    }
+
+    pub fn advice(&self) -> Option<String> {
+        let Remedy {
+            condition, hint, ..
+        } = self.remedy?;
+        Some(match hint {
+            Some(hint) => format!("goes if {condition}, as with `{hint}`"),
+            None => format!("goes if {condition}"),
+        })
+    }
 }
 
 impl Explained<'_> {
@@ -46,6 +66,7 @@ impl Check {
             },
             premise,
             facts: &self.facts,
+            causes: &self.causes,
             remedy: self.remedy.as_ref(),
         }
     }
@@ -69,6 +90,7 @@ impl Extension {
             label: Vec::from_iter(prices).join(";"),
             premise: "",
             facts: &self.obstacles,
+            causes: &[],
             remedy: None,
         }
     }

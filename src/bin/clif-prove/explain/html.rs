@@ -11,7 +11,6 @@ use crate::{panics, pipeline};
 use anyhow::Result;
 use clif_prove::{Hints, Optimizer, Query, Runs, Tally};
 use clif_prove_jit::number_instructions;
-use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, Inst, Opcode, Value};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::write::write_block_header;
@@ -23,7 +22,6 @@ use std::fmt::Write;
 /// What is known of a line of the input.
 #[derive(Default)]
 struct Line {
-    loop_depth: usize,
     /// Whether every check on it is removed, if it has any.
     is_removed: Option<bool>,
     ranges: String,
@@ -66,13 +64,9 @@ impl Explained<'_> {
         let checks = self.checks.iter().map(Check::entry);
         let extensions = self.extensions.iter().map(Extension::entry);
         for mut entries in [Vec::from_iter(checks), Vec::from_iter(extensions)] {
-            let depth = |entry: &Entry<'_>| {
-                let line = entry.site.line.and_then(|line| lines.get(&line));
-                line.map_or(0, |line| line.loop_depth)
-            };
-            entries.sort_by_key(|entry| (Reverse(depth(entry)), entry.is_removed));
+            entries.sort_by_key(|entry| (Reverse(entry.site.loop_depth), entry.is_removed));
             for entry in &entries {
-                entry.write_html(page, depth(entry))?;
+                entry.write_html(page, entry.site.loop_depth)?;
             }
         }
 
@@ -102,9 +96,6 @@ impl Explained<'_> {
     fn lines(&self, isa: &dyn TargetIsa) -> Result<Lines> {
         let (unit, func) = (self.unit, &self.unit.func);
         let mut ranges = Ranges::new(func, &unit.hints, isa)?;
-        let mut ctx = Context::for_function(func.clone());
-        ctx.flowgraph();
-        ctx.compute_loop_analysis();
 
         let mut lines = Lines::new();
         for block in &func.layout {
@@ -113,7 +104,6 @@ impl Explained<'_> {
             lines.entry(unit.line_of(block)).or_default().ranges += &ranges_here;
             for inst in func.layout.block_insts(block) {
                 let line = lines.entry(unit.line_of(inst)).or_default();
-                line.loop_depth = ctx.loop_analysis.loop_level(block).level();
                 line.ranges += &ranges.of_results(inst);
             }
         }
@@ -172,8 +162,11 @@ impl Explained<'_> {
 impl Entry<'_> {
     /// What can be helped is unfolded.
     fn write_html(&self, page: &mut String, loop_depth: usize) -> Result<()> {
-        let (is_removed, premise) = (self.is_removed, self.premise);
-        let open = if self.remedy.is_some() { " open" } else { "" };
+        let open = if self.remedy.is_some() || !self.causes.is_empty() {
+            " open"
+        } else {
+            ""
+        };
         let nesting = match loop_depth {
             0 => String::new(),
             1 => ", in a loop".to_owned(),
@@ -182,7 +175,7 @@ impl Entry<'_> {
         writeln!(
             page,
             "<details{}{open}><summary><code>{}</code> <b>{}</b> <span class=\"place\">{}{nesting}</span></summary><ul>",
-            class(Some(is_removed)),
+            class(Some(self.is_removed)),
             text(&self.site.to_string()),
             text(&self.heading.to_string()),
             place(self.site),
@@ -190,12 +183,12 @@ impl Entry<'_> {
         if !self.label.is_empty() {
             writeln!(page, "<li><code>{}</code>", text(self.label.trim()))?;
         }
-        for (fact, origin) in self.facts {
-            let origin = origin.as_ref().map(place).unwrap_or_default();
+        for (note, origin) in self.notes() {
+            let origin = origin.map(place).unwrap_or_default();
             writeln!(
                 page,
-                "<li><code>{premise}{}</code> <span class=\"place\">{origin}</span>",
-                text(fact)
+                "<li><code>{}</code> <span class=\"place\">{origin}</span>",
+                text(&note)
             )?;
         }
         if let Some(remedy) = self.remedy {

@@ -37,6 +37,7 @@ impl Check {
             "removed": self.verdict.is_removed(),
             "condition": self.condition,
             "facts": facts_to_json(&self.facts),
+            "causes": facts_to_json(&self.causes),
             "remedy": self.remedy.as_ref().map(remedy_to_json),
         })
     }

@@ -3,19 +3,22 @@
 //! The mid-end replaces instructions, but carries their source locations over. So the pass is run
 //! on a copy in which each instruction's location is its number.
 
+mod brief;
 mod entry;
 mod html;
 mod json;
 mod text;
 
-use crate::options::PassOptions;
+pub use brief::Brief;
+
 use crate::pipeline;
 use crate::source::{Source, Unit};
 use anyhow::Result;
 use clif_prove::{
-    CheckKind, Count, Evidence, ExtensionRemark, Optimizer, Outcome, Remedy, Report, Tally,
+    CheckKind, Config, Count, Evidence, ExtensionRemark, Optimizer, Outcome, Remedy, Report, Tally,
 };
 use clif_prove_jit::number_instructions;
+use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc};
 use cranelift_codegen::isa::TargetIsa;
 use std::collections::HashSet;
@@ -41,6 +44,8 @@ struct Site {
     line: Option<usize>,
     text: String,
     srcloc: SourceLoc,
+    /// How many loops of the input hold it.
+    loop_depth: usize,
 }
 
 struct Check {
@@ -49,6 +54,7 @@ struct Check {
     verdict: Verdict,
     condition: String,
     facts: Vec<(String, Option<Site>)>,
+    causes: Vec<(String, Option<Site>)>,
     remedy: Option<Remedy>,
 }
 
@@ -68,13 +74,13 @@ enum Verdict {
 
 pub fn file<'a>(
     source: &'a Source,
-    options: &PassOptions,
+    config: &Config,
     total: &mut Report,
 ) -> Result<Explanation<'a>> {
     let isa = &**source.header.main_target();
     source.verify(isa)?;
     let explain = |unit: &'a Unit| {
-        function(source, unit, options, isa, total).map_err(|error| source.error(unit.line, error))
+        function(source, unit, config, isa, total).map_err(|error| source.error(unit.line, error))
     };
     Ok(Explanation {
         file: &source.name,
@@ -85,17 +91,23 @@ pub fn file<'a>(
 pub fn function<'a>(
     source: &'a Source,
     unit: &'a Unit,
-    options: &PassOptions,
+    config: &Config,
     isa: &dyn TargetIsa,
     total: &mut Report,
 ) -> Result<Explained<'a>> {
     let numbered = number_instructions(&unit.func);
-    let mut optimizer = Optimizer::new(options.config().remarks(true));
+    let mut optimizer = Optimizer::new(config.clone().remarks(true));
     let (_, report) = pipeline::optimize(&mut optimizer, &numbered, &unit.hints, isa)?;
     source.warn_of_unmatched(unit, &report);
     let stock = pipeline::stock(numbered, isa)?;
 
+    let mut input = Context::for_function(unit.func.clone());
+    input.flowgraph();
+    input.compute_loop_analysis();
+
     let site = |inst: Inst| Site {
+        loop_depth: (unit.func.layout.inst_block(inst))
+            .map_or(0, |block| input.loop_analysis.loop_level(block).level()),
         line: Some(unit.line_of(inst)),
         text: Vec::from_iter(source.code(unit.line_of(inst)).split_whitespace()).join(" "),
         srcloc: unit.func.srcloc(inst),
@@ -113,6 +125,7 @@ pub fn function<'a>(
         verdict: Verdict::Pass(remark.outcome),
         condition: remark.condition.clone(),
         facts: placed(&remark.facts),
+        causes: placed(&remark.causes),
         remedy: remark.remedy.clone(),
     });
     let vanished = vanished_checks(unit, &stock).map(|(inst, kind, verdict)| Check {
@@ -120,6 +133,7 @@ pub fn function<'a>(
         kind,
         verdict,
         condition: String::new(),
+        causes: Vec::new(),
         remedy: None,
         facts: Vec::new(),
     });
@@ -149,6 +163,7 @@ pub fn function<'a>(
 fn new_site(stock: &Function, inst: Inst, what: &dyn Display) -> Site {
     Site {
         line: None,
+        loop_depth: 0,
         text: match stock.dfg.inst_is_valid(inst) {
             true => stock.dfg.display_inst(inst).to_string(),
             false => what.to_string(),

@@ -9,7 +9,7 @@ use clif_prove::Count;
 use std::collections::BTreeMap;
 use std::fmt;
 
-const BOLD: Style = Style::new().bold();
+pub(super) const BOLD: Style = Style::new().bold();
 const REMOVED: Style = AnsiColor::Green.on_default().bold();
 const KEPT: Style = AnsiColor::Yellow.on_default().bold();
 const MARGIN: Style = AnsiColor::BrightBlue.on_default().bold();
@@ -46,8 +46,8 @@ struct Quote<'a> {
 }
 
 impl Explained<'_> {
-    fn quote<'a>(&self, entry: &Entry<'a>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (style, premise) = (if entry.is_removed { REMOVED } else { KEPT }, entry.premise);
+    pub(super) fn quote<'a>(&self, entry: &Entry<'a>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let style = if entry.is_removed { REMOVED } else { KEPT };
         let mut quotes = BTreeMap::new();
         let mut label = |site: &'a Site, label| {
             let Site { line, .. } = site;
@@ -57,23 +57,17 @@ impl Explained<'_> {
         };
         label(entry.site, ('^', style, entry.label.clone()));
         let mut notes = Vec::new();
-        for (fact, origin) in entry.facts {
+        for (note, origin) in entry.notes() {
             match origin {
-                Some(site) => label(site, ('-', MARGIN, format!(" {premise}{fact}"))),
-                None => notes.push(format!("{premise}{fact}")),
+                Some(site) => label(site, ('-', MARGIN, format!(" {note}"))),
+                None => notes.push(note),
             }
         }
-        notes.extend(entry.remedy.map(|remedy| {
-            let hint = remedy
-                .hint
-                .as_ref()
-                .map(|hint| format!(", as with `{hint}`"));
-            format!(
-                "{BOLD}goes if {}{BOLD:#}{}",
-                remedy.condition,
-                hint.unwrap_or_default()
-            )
-        }));
+        notes.extend(
+            entry
+                .advice()
+                .map(|advice| format!("{BOLD}{advice}{BOLD:#}")),
+        );
         if entry.site.line.is_none() {
             notes.push("Cranelift's mid-end made this instruction".to_owned());
         }
