@@ -22,7 +22,7 @@ mod relations;
 pub(crate) mod ssa;
 
 pub(crate) use branch_free::BranchFree;
-pub(crate) use policy::budget::Asker;
+pub(crate) use policy::budget::{Allowances, Asker};
 pub(crate) use policy::limits::Limit;
 pub(crate) use ranges::RangeClaim;
 pub(crate) use relations::{LinearExpr, LoopRole, Region, Step, Term, TermKind, Terms};

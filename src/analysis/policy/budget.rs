@@ -30,6 +30,90 @@ pub(crate) enum Asker {
     Check,
 }
 
+/// What one asker may spend.
+#[derive(Clone, Copy)]
+struct Allowance {
+    /// On one search.
+    steps: u32,
+    /// On failures before any success, for each unit of fuel: `credit + insts / insts_per_credit`.
+    credit: u64,
+    insts_per_credit: u64,
+}
+
+impl Allowance {
+    const NONE: Self = Self::new(0, 0, u64::MAX);
+
+    const fn new(steps: u32, credit: u64, insts_per_credit: u64) -> Self {
+        Self {
+            steps,
+            credit,
+            insts_per_credit,
+        }
+    }
+}
+
+/// All that an effort means to the search.
+pub(crate) struct Allowances {
+    branch: Allowance,
+    unrelated_check: Allowance,
+    widening: Allowance,
+    early_exit: Allowance,
+    check: Allowance,
+    /// The most credit that one success earns.
+    max_reward: u32,
+    /// Who asks about the program's own branches. A search decides next to none of them.
+    pub logic: Asker,
+    /// Who asks about a branch that leaves a function whose checks trap.
+    pub exit_among_traps: Asker,
+}
+
+const DEFAULT: Allowances = Allowances {
+    branch: Allowance::new(6, 2, 400),
+    unrelated_check: Allowance::new(14, 8, 100),
+    widening: Allowance::new(24, 16, 400),
+    early_exit: Allowance::new(48, 16, 400),
+    check: Allowance::new(160, 6, 32),
+    max_reward: 24,
+    logic: Asker::Latch,
+    exit_among_traps: Asker::Latch,
+};
+
+const THOROUGH: Allowances = Allowances {
+    branch: Allowance::new(6, 8, 100),
+    unrelated_check: Allowance::new(14, 16, 32),
+    widening: Allowance::new(24, 32, 100),
+    early_exit: Allowance::new(48, 32, 100),
+    // More steps prove next to nothing more.
+    check: Allowance::new(400, 220, 8),
+    max_reward: 48,
+    logic: Asker::Branch,
+    exit_among_traps: Asker::EarlyExit,
+};
+
+impl Allowances {
+    pub fn of(effort: Effort) -> &'static Self {
+        match effort {
+            Effort::Fast | Effort::Default => &DEFAULT,
+            Effort::Thorough => &THOROUGH,
+        }
+    }
+
+    fn get(&self, asker: Asker) -> Allowance {
+        match asker {
+            Asker::Latch | Asker::UnrelatedCheckInLoop => Allowance::NONE,
+            Asker::Branch => self.branch,
+            Asker::UnrelatedCheck => self.unrelated_check,
+            Asker::Widening => self.widening,
+            Asker::EarlyExit => self.early_exit,
+            Asker::Check => self.check,
+        }
+    }
+
+    pub fn steps(&self, asker: Asker) -> u32 {
+        self.get(asker).steps
+    }
+}
+
 impl Asker {
     const ALL: [Self; 7] = [
         Self::Latch,
@@ -40,35 +124,6 @@ impl Asker {
         Self::EarlyExit,
         Self::Check,
     ];
-
-    /// The steps that failures may take in a function before any success, for each unit of fuel.
-    fn first_failure_budget(self, effort: Effort, insts: u64) -> u64 {
-        let is_thorough = effort == Effort::Thorough;
-        match self {
-            Self::Latch | Self::UnrelatedCheckInLoop => 0,
-            Self::Branch if is_thorough => 8 + insts / 100,
-            Self::Branch => 2 + insts / 400,
-            Self::UnrelatedCheck if is_thorough => 16 + insts / 32,
-            Self::UnrelatedCheck => 8 + insts / 100,
-            Self::Widening | Self::EarlyExit if is_thorough => 32 + insts / 100,
-            Self::Widening | Self::EarlyExit => 16 + insts / 400,
-            Self::Check if is_thorough => 220 + insts / 8,
-            Self::Check => 6 + insts / 32,
-        }
-    }
-
-    pub fn steps(self, effort: Effort) -> u32 {
-        match self {
-            Self::Latch | Self::UnrelatedCheckInLoop => 0,
-            Self::Branch => 6,
-            Self::UnrelatedCheck => 14,
-            Self::Widening => 24,
-            Self::EarlyExit => 48,
-            // More proves next to nothing more.
-            Self::Check if effort == Effort::Thorough => 400,
-            Self::Check => 160,
-        }
-    }
 }
 
 #[derive(Default)]
@@ -92,8 +147,10 @@ impl Budget {
         Self {
             effort,
             fuel: insts.max(MIN_FUELED_INSTS) * fuel_per_inst,
-            failure_budgets: Asker::ALL
-                .map(|asker| asker.first_failure_budget(effort, insts) * fuel_per_inst),
+            failure_budgets: Asker::ALL.map(|asker| {
+                let allowance = Allowances::of(effort).get(asker);
+                (allowance.credit + insts / allowance.insts_per_credit) * fuel_per_inst
+            }),
             spent: 0,
             ran_out: false,
         }
@@ -111,16 +168,12 @@ impl Budget {
     }
 
     pub fn full_steps(&self, asker: Asker) -> u32 {
-        asker.steps(self.effort)
+        Allowances::of(self.effort).steps(asker)
     }
 
     /// A success earns twice the steps that it might have taken, up to a limit.
     fn reward(&self, asker: Asker) -> u64 {
-        let most = if self.effort == Effort::Thorough {
-            48
-        } else {
-            24
-        };
+        let most = Allowances::of(self.effort).max_reward;
         (2 * self.full_steps(asker)).min(most).into()
     }
 

@@ -68,7 +68,7 @@ impl Analysis {
         region: &dyn Region,
     ) -> Option<Vec<LinearExpr>> {
         let way_in = self.essa.points.gate(region.header())?.site();
-        let steps = Asker::Check.steps(crate::Effort::Thorough);
+        let steps = crate::analysis::Allowances::of(crate::Effort::Thorough).steps(Asker::Check);
         let mut search = self.relations.search(&self.essa, &mut self.executed, steps);
         let goals = search.linearizer.goals(atom, site.point)?;
         let mut projection = Projection {

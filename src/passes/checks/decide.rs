@@ -2,7 +2,7 @@
 
 use super::decode::{Check, Role, Shape};
 use crate::analysis::ssa::{Atom, Literal, Test};
-use crate::analysis::{Analysis, Asker, Limit, Miss, Trust};
+use crate::analysis::{Allowances, Analysis, Asker, Limit, Miss, Trust};
 use crate::clif::edges::{are_alike, destinations};
 use crate::clif::points::Site;
 use crate::clif::snapshot::Snapshot;
@@ -147,21 +147,20 @@ impl Judge<'_> {
         verdict
     }
 
-    /// A search decides next to none of the program's own branches, so only the greatest effort makes one.
     fn askers(&self, role: Role) -> Askers {
-        let is_thorough = self.effort == Effort::Thorough;
-        let logic = if is_thorough {
-            Asker::Branch
+        let allowances = Allowances::of(self.effort);
+        let logic = allowances.logic;
+        let exit = if self.has_traps {
+            allowances.exit_among_traps
         } else {
-            Asker::Latch
+            Asker::EarlyExit
         };
         match role {
             Role::Trap => CHECK,
             Role::SlowPath => (Asker::Check, Some(logic)),
             Role::Latch => NO_SEARCH,
-            Role::Exit | Role::TwoExits if self.has_traps && !is_thorough => NO_SEARCH,
-            Role::Exit => (Asker::EarlyExit, Some(logic)),
-            Role::TwoExits => (Asker::EarlyExit, Some(Asker::EarlyExit)),
+            Role::Exit => (exit, Some(logic)),
+            Role::TwoExits => (exit, Some(exit)),
             Role::Logic => (logic, Some(logic)),
         }
     }
