@@ -30,11 +30,13 @@ pub(crate) use relations::{LinearExpr, LoopRole, Region, Step, Term, TermKind, T
 use crate::analysis::ssa::{
     Atom, Def, Essa, Literal, Numbering, ReadOptions, Refinement, Test, ValueNumber,
 };
+use crate::clif::edges::Edge;
 use crate::clif::points::{Point, Points, Site};
 use crate::clif::snapshot::Snapshot;
 use crate::domain::{BinaryOp, Order, Range, Sign};
 use crate::{Config, Pass};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::{Context, isa::TargetIsa};
 use memory::HintTable;
 use policy::budget::Budget;
@@ -207,31 +209,51 @@ impl Analysis {
     pub fn by_relations(&mut self, literal: Literal, site: Site, asker: Asker) -> Result<(), Miss> {
         self.prove(
             self.essa.numbering.test(literal),
+            &[],
             site,
             asker,
             MAX_TEST_DEPTH,
         )
     }
 
-    fn prove(&mut self, test: Test, site: Site, asker: Asker, depth: u8) -> Result<(), Miss> {
-        let mut part = |part: Literal| {
+    /// Shows that the test holds in the runs in which the `given` literals do.
+    fn prove(
+        &mut self,
+        test: Test,
+        given: &[Literal],
+        site: Site,
+        asker: Asker,
+        depth: u8,
+    ) -> Result<(), Miss> {
+        let mut part = |part: Literal, given: &[Literal]| {
             let depth = depth.checked_sub(1).ok_or(Miss::Unproved)?;
             match self.evaluate(part, site.point, Trust::Executed, 0) {
                 Some(holds) => holds.then_some(()).ok_or(Miss::Unproved),
-                None => self.prove(self.essa.numbering.test(part), site, asker, depth),
+                None => self.prove(self.essa.numbering.test(part), given, site, asker, depth),
             }
         };
         match test {
-            Test::Both(a, b) => part(a).and_then(|()| part(b)),
-            Test::Either(a, b) => {
-                part(a).or_else(|first| part(b).map_err(|second| first.max(second)))
-            }
-            Test::Atom(atom) => self.atom_by_relations(atom, site, asker),
+            Test::Both(a, b) => part(a, given).and_then(|()| part(b, given)),
+            // Only the runs in which `a` fails need `b`.
+            Test::Either(a, b) => part(a, given).or_else(|first| {
+                part(b, &[given, &[!a]].concat()).map_err(|second| first.max(second))
+            }),
+            Test::Atom(atom) => self.search(atom, given, site, asker),
         }
     }
 
     /// Shows by relations that the atom holds at the site, in the runs that really happen.
     pub fn atom_by_relations(&mut self, atom: Atom, site: Site, asker: Asker) -> Result<(), Miss> {
+        self.search(atom, &[], site, asker)
+    }
+
+    fn search(
+        &mut self,
+        atom: Atom,
+        given: &[Literal],
+        site: Site,
+        asker: Asker,
+    ) -> Result<(), Miss> {
         if !self.uses_relations {
             return Err(Miss::Unproved);
         }
@@ -242,11 +264,13 @@ impl Analysis {
         let asker = self
             .relations
             .asker(&self.essa, atom, site, asker)
+            // Triage sees only conditions, and the given literals are none.
+            .or((!given.is_empty()).then_some(asker))
             .ok_or(Miss::Unproved)?;
         let steps = self.budget.allowance(asker).ok_or(Miss::Unproved)?;
-        let attempt = self
-            .relations
-            .prove(&self.essa, &mut self.executed, atom, site, steps);
+        let attempt =
+            self.relations
+                .prove(&self.essa, &mut self.executed, atom, given, site, steps);
         self.budget.pay(asker, attempt.steps, attempt.proved);
         if attempt.ran_out
             && steps < self.budget.full_steps(asker)
@@ -277,6 +301,16 @@ impl Analysis {
         earlier
             .inspect(|pi| self.relations.record(Step::Condition(pi.condition)))
             .is_some()
+    }
+
+    /// Records that no run takes the edge. Later questions about the runs that really happen leave it out.
+    pub fn kill(&mut self, func: &Function, edge: Edge) {
+        self.essa.kill(func, edge);
+    }
+
+    /// Whether every way to the block has been [killed](Self::kill).
+    pub fn is_dead(&self, block: Block) -> bool {
+        self.essa.dead.has_block(block)
     }
 
     /// Whether ranges alone may decide a check.

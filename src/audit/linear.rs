@@ -254,6 +254,40 @@ impl Auditor<'_> {
             limit,
             failure,
         );
+        self.test_ceilings(header, term, counter);
         counter
+    }
+
+    /// Tests that a parameter which bounds the counter is below the ceiling of each trip that has been made.
+    fn test_ceilings(&mut self, header: Block, term: Term, counter: Value) {
+        let Some(shrinking) = self.terms[term].shrinking else {
+            return;
+        };
+        if !self.has_value(shrinking.param) {
+            self.untested += 1;
+            return;
+        }
+        let spot = Spot::new(self, self.essa.points.scope(header).start.next());
+        let param = self.value(&spot, shrinking.param);
+        let ty = self.func.dfg.value_type(param);
+        let mut cursor = before(self.func, spot.inst);
+        let mut ceiling = constant(&mut cursor, ty, -1);
+        for (trips, each) in (0..).zip(shrinking.ceilings()) {
+            let (trips, each) = (
+                constant(&mut cursor, I64, trips),
+                constant(&mut cursor, ty, each.into()),
+            );
+            let is_past = cursor
+                .ins()
+                .icmp(IntCC::UnsignedGreaterThanOrEqual, counter, trips);
+            ceiling = cursor.ins().select(is_past, each, ceiling);
+        }
+        expect(
+            &mut cursor,
+            IntCC::UnsignedLessThanOrEqual,
+            param,
+            ceiling,
+            AuditFailure::Relation,
+        );
     }
 }

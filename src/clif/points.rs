@@ -93,6 +93,8 @@ struct BlockPoints {
     idom: PackedOption<Block>,
     /// The nearest dominator, or the block itself, that no single edge dominates.
     join: PackedOption<Block>,
+    /// For a cold block: the first of the cold blocks that lead down the dominator tree to it.
+    cold_entry: PackedOption<Block>,
     is_header: bool,
     is_in_loop: bool,
 }
@@ -124,6 +126,10 @@ impl Points {
                 (Some(idom), 1) => self.blocks[idom].join,
                 _ => block.into(),
             };
+            if func.layout.is_cold(block) {
+                let above = idom.expand().and_then(|idom| self.cold_entry(idom));
+                self.blocks[block].cold_entry = above.unwrap_or(block).into();
+            }
             let first = self.in_edges.len() as u32;
             for &edge in edges {
                 let point = self.edge_point(edge, block);
@@ -232,6 +238,15 @@ impl Points {
     /// Whether a retreating edge comes here. Every cycle passes such a block.
     pub fn is_header(&self, block: Block) -> bool {
         self.blocks[block].is_header
+    }
+
+    pub fn is_cold(&self, block: Block) -> bool {
+        self.blocks[block].cold_entry.is_some()
+    }
+
+    /// For a cold block: the dominator, or the block itself, at which its slow path starts.
+    pub fn cold_entry(&self, block: Block) -> Option<Block> {
+        self.blocks[block].cold_entry.expand()
     }
 
     /// Whether the block lies between a header and one of its retreating edges: a cheap guess,

@@ -88,7 +88,7 @@ impl Range {
     }
 
     /// A superset of `grown`, itself a superset of `self`. Each bound that has moved goes on to
-    /// the next threshold or the limit, and of bits that change only an alignment is kept.
+    /// the next threshold or the limit, and of the known bits only an alignment and a tag are kept.
     pub fn widen(self, grown: Self, thresholds: &[Threshold]) -> Self {
         let mut wide = Self::full(self.width);
         for sign in Sign::BOTH {
@@ -119,8 +119,19 @@ impl Range {
             wide = wide.with_interval(sign, next);
         }
         let alignment = low_bits(grown.bits.known().trailing_ones());
-        let wide = wide.with_bits(grown.bits.map(|each| each & alignment));
+        let wide = wide.with_bits(grown.bits.map(|each| each & (alignment | grown.tag_mask())));
         wide.tightened().unwrap_or(Self::full(self.width))
+    }
+
+    /// The upper half, if that is a known pattern and no mere extension, as in a boxed integer.
+    pub fn tag_mask(self) -> u64 {
+        let upper = self.width.mask() & !low_bits(self.width.bits() / 2);
+        let is_mixed = self.bits.ones & upper != 0 && self.bits.zeros & upper != 0;
+        if is_mixed && self.bits.known() & upper == upper {
+            upper
+        } else {
+            0
+        }
     }
 }
 
@@ -147,13 +158,28 @@ impl Arithmetic {
 impl UnaryOp {
     /// Whether [`Self::operand`] can learn anything.
     pub fn is_reversible(self) -> bool {
-        matches!(self, Self::Extend(_))
+        matches!(self, Self::Extend(_) | Self::Reduce)
     }
 
     /// The members of `a` for which the operation gives a member of `result`.
     pub fn operand(self, a: Range, result: Range) -> Option<Range> {
         match self {
-            Self::Extend(_) => a.meet(Self::Reduce.apply(result, a.width)?),
+            Self::Extend(_) => {
+                let possible = result.meet(self.apply(a, result.width)?)?;
+                a.meet(Self::Reduce.apply(possible, a.width)?)
+            }
+            // If all members have the same upper bits, they are in the order of their lower ones.
+            Self::Reduce => {
+                let a = a.with_bits(result.bits).tightened()?;
+                let upper = a.umin & !result.width.mask();
+                if a.umax & !result.width.mask() != upper {
+                    return Some(a);
+                }
+                a.within(
+                    Unsigned,
+                    Interval::new(upper | result.umin, upper | result.umax),
+                )
+            }
             _ => Some(a),
         }
     }
@@ -163,6 +189,29 @@ impl BinaryOp {
     /// Whether [`Self::left_operand`] can learn anything when the right operand is a constant.
     pub fn is_reversible(self) -> bool {
         matches!(self, Self::ADD | Self::SUB | Self::And | Self::Shr(_))
+            || self.bounds_both_operands()
+    }
+
+    /// Whether it can learn of each operand, whatever the other is. The operands commute.
+    pub fn bounds_both_operands(self) -> bool {
+        matches!(self, Self::Min(_) | Self::Max(_) | Self::Or)
+    }
+
+    /// The members of `result` that `a op b` can give, if `a cc b`.
+    pub fn given_order(self, cc: IntCC, a: Range, b: Range, result: Range) -> Option<Range> {
+        match (self, Order::of(cc)) {
+            // The true difference is in `gap..2^w`, so it is the result read as unsigned.
+            (Self::SUB, Some(order)) if !order.ascends => {
+                let most = a.interval(order.sign).high - b.interval(order.sign).low;
+                result.within(Unsigned, Interval::new(order.gap, most))
+            }
+            (Self::SUB | Self::Xor, order)
+                if order.map_or(cc == IntCC::NotEqual, |order| order.gap > 0) =>
+            {
+                result.refine(IntCC::NotEqual, Range::constant(result.width, 0))
+            }
+            _ => Some(result),
+        }
     }
 
     /// The members of `a` for which `a op b` can be in `result`.
@@ -177,6 +226,22 @@ impl BinaryOp {
                 };
                 let at_least = Interval::new(result.umin, u64::MAX);
                 a.with_bits(passed).tightened()?.within(Unsigned, at_least)
+            }
+            (Self::Or, _) => {
+                let passed = Bits {
+                    zeros: result.bits.zeros,
+                    ones: result.bits.ones & b.bits.zeros,
+                };
+                let at_most = Interval::new(0, result.umax);
+                a.with_bits(passed).tightened()?.within(Unsigned, at_most)
+            }
+            // An operand is no less than the minimum. It is the minimum if the other operand cannot be.
+            (Self::Min(_) | Self::Max(_), _) if b.meet(result).is_none() => a.meet(result),
+            (Self::Min(sign), _) => {
+                a.within(sign, Interval::new(result.interval(sign).low, i128::MAX))
+            }
+            (Self::Max(sign), _) => {
+                a.within(sign, Interval::new(i128::MIN, result.interval(sign).high))
             }
             (Self::Shr(sign), Some(amount)) => {
                 let amount = amount as u32 % a.width.bits();

@@ -94,6 +94,24 @@ fn backward_law(pairs: &Pairs) {
     }
 }
 
+fn order_law(pairs: &Pairs) {
+    let mut codes = IntCC::all().iter().cycle();
+    for (opcode, op) in
+        opcodes(BinaryOp::of).filter(|(_, op)| [BinaryOp::SUB, BinaryOp::Xor].contains(op))
+    {
+        let truth = Truth::binary(opcode, pairs.widths).unwrap();
+        pairs.for_each(|a, b| {
+            let (cc, width) = (*codes.next().unwrap(), a.range.width);
+            let result = op.given_order(cc, a.range, b.range, Range::full(width));
+            for (x, y, [z, _]) in outcomes(&truth, a, b) {
+                if Range::constant(width, x).compare(cc, Range::constant(width, y)) == Some(true) {
+                    assert_holds!(result, z, "{opcode} of {x:#x} in {a} {cc} {y:#x} in {b}");
+                }
+            }
+        });
+    }
+}
+
 fn overflow_law(pairs: &Pairs) {
     for (opcode, (sign, op)) in opcodes(with_flag) {
         let truth = Truth::binary(opcode, pairs.widths).unwrap();
@@ -226,6 +244,11 @@ fn a_shift_amount_may_have_another_width() {
 #[test]
 fn a_backward_step_keeps_every_operand() {
     at_every_width(backward_law);
+}
+
+#[test]
+fn an_order_of_the_operands_loses_no_difference() {
+    at_every_width(order_law);
 }
 
 #[test]

@@ -60,8 +60,14 @@ fn every_bounds_kernel_is_clean() {
 }
 
 #[test]
+fn the_arithmetic_kernels_have_their_verdicts() {
+    let verdicts = verdicts("kernels/arithmetic.clif", checks_left);
+    assert_eq!(score(&verdicts), (20, 21));
+}
+
+#[test]
 fn the_fresh_kernels_have_their_verdicts() {
-    assert_eq!(score(&verdicts("fresh", checks_left)), (56, 60));
+    assert_eq!(score(&verdicts("fresh", checks_left)), (60, 60));
 }
 
 #[test]

@@ -397,7 +397,7 @@ impl Builder<'_, '_> {
         self.resume(exit);
     }
 
-    fn spend_fuel(&mut self) {
+    pub fn spend_fuel(&mut self) {
         let (fuel, one) = (self.code.use_var(self.fuel), self.constant(I32, 1));
         let left = self.code.ins().isub(fuel, one);
         self.code.def_var(self.fuel, left);

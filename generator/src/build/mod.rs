@@ -12,6 +12,8 @@ mod calls;
 mod checks;
 mod claims;
 mod control;
+mod everyday;
+mod joins;
 mod loops;
 mod memory;
 mod movable;
@@ -221,6 +223,10 @@ impl<'a, 'b> Builder<'a, 'b> {
             (2, Self::live_store),
             (2, Self::call),
             (3, Self::hinted_relation),
+            (6, Self::everyday),
+            (2, Self::slow_path),
+            (1, Self::this_or_that),
+            (4 * nests, Self::option),
             (3 * in_loop, Self::leave_iteration),
             (9 * nests, Self::conditional),
             (12 * nests, Self::counted_loop),

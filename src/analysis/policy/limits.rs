@@ -13,6 +13,10 @@ pub(crate) const MAX_TERMS: usize = 6;
 /// all its steps in the first blind alley.
 pub(crate) const DEPTHS: [u8; 6] = [2, 4, 6, 9, 13, 18];
 
+/// A goal that fails by more than this when its terms are as near to 0 as they can be is given up. Programs
+/// seldom test that a value is so large, and half of all blind alleys end in such a goal.
+pub(crate) const FAR_FETCHED: i128 = 1 << 28;
+
 /// How many of the newest conditions on a term are used. Without it, the last of a thousand checks
 /// on one length would look at all the others. A third as many are used for a term's bounds.
 pub(crate) const MAX_CONDITIONS: usize = 12;
@@ -27,6 +31,9 @@ pub(crate) const MAX_HYPOTHESES: usize = 2;
 /// How many of the nearest joins above a goal are tried for a fact that each of their edges brings.
 /// A long run of `if`s would otherwise be walked again for each check below it.
 pub(crate) const MAX_JOINS: usize = 6;
+
+/// How many constraints on a join's parameters are carried up its edges. Each is compared with every goal there.
+pub(crate) const MAX_LEARNT: usize = 6;
 
 /// How many operations deep a value is expanded into an expression. The expansion is recursive, so
 /// this bounds the stack.

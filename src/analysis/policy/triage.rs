@@ -21,7 +21,7 @@ use crate::analysis::relations::{ConditionIndex, leaves};
 use crate::analysis::ssa::{
     Atom, ConditionSource, Def, Essa, Pi, Refinement, ValueNumber, VnDistance,
 };
-use crate::clif::points::{Point, Site};
+use crate::clif::points::{InEdge, Point, Site};
 use crate::domain::{BinaryOp, Order, UnaryOp};
 use cranelift_codegen::ir::condcodes::IntCC;
 use smallvec::{SmallVec, smallvec};
@@ -216,7 +216,7 @@ impl Triage<'_> {
             && args.all(|(edge, &arg)| self.was_checked(arg, edge.point))
     }
 
-    /// Whether every edge of a near join has a new pi of the value, and passes `test`.
+    /// Whether every edge of a near join that may have been taken has a new pi of the value, and passes `test`.
     fn on_all_ways(&self, vn: ValueNumber, test: impl Fn(Point) -> bool) -> bool {
         let Essa {
             points,
@@ -236,10 +236,18 @@ impl Triage<'_> {
                     points.in_edges(join),
                     pis.newest(vn, points.scope(join).start),
                 );
-                in_edges.len() <= MAX_IN_EDGES_SEEN
-                    && in_edges
-                        .iter()
-                        .all(|edge| pis.newest(vn, edge.point) != above && test(edge.point))
+                let is_new =
+                    |edge: &InEdge| pis.newest(vn, edge.point) != above && test(edge.point);
+                // A test of a tag may rule out all edges but one, or be of a comparison that an edge passes.
+                if let Some(tag) = self.essa.tested_tags(join, self.site.point).next() {
+                    let passes_test = |index| {
+                        self.essa
+                            .arg(tag, index)
+                            .is_some_and(|arg| self.essa.is_test(arg))
+                    };
+                    return in_edges.iter().any(is_new) || (0..in_edges.len()).any(passes_test);
+                }
+                in_edges.len() <= MAX_IN_EDGES_SEEN && in_edges.iter().all(is_new)
             })
     }
 

@@ -19,30 +19,31 @@ use crate::analysis::{BranchFree, Trust};
 use crate::clif::points::Point;
 use crate::domain::{BinaryOp, Range};
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::Block;
-use cranelift_codegen::ir::condcodes::CondCode;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use smallvec::{SmallVec, smallvec};
 
 /// How many levels are computed again for an argument of a block, for the other side of a
 /// comparison, and for an arm of a `select`.
-const ARGUMENT_DEPTH: u8 = 3;
+pub(super) const ARGUMENT_DEPTH: u8 = 3;
 const OTHER_SIDE_DEPTH: u8 = 2;
 const ARM_DEPTH: u8 = 1;
+/// How many of a value's older pis are searched for constants that it is not.
+const MAX_HOLES: usize = 3;
 
 /// At one point, pis go before definitions.
 const FIRST_DEFINITION_RANK: u32 = 1 << 31;
 
-type Inputs = SmallVec<[RangeNode; 4]>;
+pub(super) type Inputs = SmallVec<[RangeNode; 4]>;
 
 pub(super) struct Builder<'a> {
-    essa: &'a Essa,
+    pub essa: &'a Essa,
     pub graph: &'a mut Graph,
-    trust: Trust,
+    pub trust: Trust,
     branch_free: BranchFree,
     /// The turn of the helpers being made.
-    turn: Turn,
-    /// What the conditions of the enclosing `select`s say of values, newest last.
-    assumed: SmallVec<[(ValueNumber, RangeNode); 4]>,
+    pub turn: Turn,
+    /// What values are taken to be, newest last: in an arm of a `select`, or on an edge into a join.
+    pub assumed: SmallVec<[(ValueNumber, RangeNode); 4]>,
 }
 
 impl<'a> Builder<'a> {
@@ -164,7 +165,7 @@ impl<'a> Builder<'a> {
             })
     }
 
-    fn helper(&mut self, vn: ValueNumber, op: Op, inputs: &[RangeNode]) -> RangeNode {
+    pub(super) fn helper(&mut self, vn: ValueNumber, op: Op, inputs: &[RangeNode]) -> RangeNode {
         let node = self.graph.add(op, self.essa.numbering[vn].width, self.turn);
         self.graph.connect(node, op, inputs);
         node
@@ -187,7 +188,7 @@ impl<'a> Builder<'a> {
         self.connect(node, op, &inputs);
     }
 
-    fn connect(&mut self, node: RangeNode, op: Op, inputs: &[RangeNode]) {
+    pub(super) fn connect(&mut self, node: RangeNode, op: Op, inputs: &[RangeNode]) {
         // One unknown input makes a join, a sum or an xor unknown, and then the other inputs need no solving.
         let spreads = matches!(
             op,
@@ -204,32 +205,6 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn build_param(&mut self, node: RangeNode, block: Block, start: u32) {
-        let (essa, mut inputs) = (self.essa, std::mem::take(&mut self.graph.arguments));
-        let mut forward = 0;
-        for (edge, &arg) in essa
-            .points
-            .in_edges(block)
-            .iter()
-            .zip(essa.numbering.args(start))
-        {
-            self.turn = Turn {
-                point: edge.point,
-                rank: u32::MAX,
-                is_owner: false,
-            };
-            inputs.push(self.view(arg, edge.point, ARGUMENT_DEPTH));
-            if edge.point <= essa.points.scope(block).start {
-                let last = inputs.len() - 1;
-                inputs.swap(forward, last);
-                forward += 1;
-            }
-        }
-        self.connect(node, Op::Join(forward as u32), &inputs);
-        inputs.clear();
-        self.graph.arguments = inputs;
-    }
-
     /// The operation of a value that has operands, on views of them.
     fn operation(&mut self, vn: ValueNumber, point: Point, depth: u8) -> (Op, Inputs) {
         let is_speculated = self.trust == Trust::Speculated;
@@ -238,6 +213,11 @@ impl<'a> Builder<'a> {
             Def::Unary(op, _) => Op::Unary(op),
             Def::Binary(op @ (BinaryOp::Div(_) | BinaryOp::Rem(_)), ..) if is_speculated => {
                 Op::Untrapped(op)
+            }
+            Def::Binary(op @ (BinaryOp::SUB | BinaryOp::Xor), a, b)
+                if !is_speculated && let Some(cc) = self.known_order(a, b, point) =>
+            {
+                Op::Ordered(op, cc)
             }
             Def::Binary(op, ..) => Op::Binary(op),
             Def::Compare(cc, ..) => Op::Compare(cc),
@@ -281,6 +261,19 @@ impl<'a> Builder<'a> {
         (op, inputs)
     }
 
+    /// How the newest test of `a` against `b` found the two to compare.
+    fn known_order(&self, a: ValueNumber, b: ValueNumber, point: Point) -> Option<IntCC> {
+        if self.essa.numbering.constant(b).is_some() {
+            return None;
+        }
+        self.essa
+            .refinements(a, point)
+            .find_map(|pi| match pi.refinement {
+                Refinement::Compare(cc, other) if other == b => Some(cc),
+                _ => None,
+            })
+    }
+
     /// An arm of a `select`, with what is known when it is chosen.
     fn arm(&mut self, arm: ValueNumber, chosen: Literal, point: Point, depth: u8) -> RangeNode {
         // An arm within an arm takes no new condition, which ends the recursion.
@@ -320,10 +313,16 @@ impl<'a> Builder<'a> {
             Some(older) => self.pi(older),
             None => self.definition(vn),
         };
+        if let Refinement::BesideTag(tag) = essa.pis[pi].refinement {
+            return (Op::Meet, smallvec![older, self.beside_tag(pi, tag)]);
+        }
         let before = essa.before_pi(pi);
         let mut other = |vn| self.view(vn, before, OTHER_SIDE_DEPTH);
         match (essa.pis[pi].refinement, essa.numbering[vn].def) {
-            (Refinement::Compare(cc, b), _) => (Op::Refine(cc), smallvec![older, other(b)]),
+            (Refinement::Compare(cc, b), _) => {
+                let inputs = smallvec![older, other(b)];
+                self.without_holes(pi, Op::Refine(cc), inputs)
+            }
             (Refinement::Fits(sign), Def::Binary(BinaryOp::Wrapping(op), a, b)) => (
                 Op::FittingResult(sign, op),
                 smallvec![older, other(a), other(b)],
@@ -333,13 +332,32 @@ impl<'a> Builder<'a> {
             }
             (Refinement::OperandOf(result), _) => match essa.numbering[essa.pis[result].vn].def {
                 Def::Unary(op, _) => (Op::UnaryOperand(op), smallvec![older, self.pi(result)]),
-                Def::Binary(op, _, b) => (
-                    Op::LeftOperand(op),
-                    smallvec![older, other(b), self.pi(result)],
-                ),
+                Def::Binary(op, a, b) => {
+                    debug_assert!(vn == a || op.commutes());
+                    let other = other(if vn == a { b } else { a });
+                    (
+                        Op::LeftOperand(op),
+                        smallvec![older, other, self.pi(result)],
+                    )
+                }
                 _ => (Op::Join(1), smallvec![older]),
             },
-            (Refinement::Fits(_), _) => (Op::Join(1), smallvec![older]),
+            (Refinement::Fits(_) | Refinement::BesideTag(_), _) => (Op::Join(1), smallvec![older]),
         }
+    }
+
+    /// Applies the older tests `!= constant` again. An interval loses a member only at an end, and the pi may
+    /// have moved an end there: after `n != 1`, the test `n != 0` gives `n >= 2`.
+    fn without_holes(&mut self, pi: Item, mut op: Op, mut inputs: Inputs) -> (Op, Inputs) {
+        let (pis, numbering) = (&self.essa.pis, &self.essa.numbering);
+        for older in pis.chain(pis.older(pi)).take(MAX_HOLES) {
+            if let Refinement::Compare(IntCC::NotEqual, hole) = pis[older].refinement
+                && numbering.constant(hole).is_some_and(|hole| hole != 0)
+            {
+                inputs = smallvec![self.helper(pis[pi].vn, op, &inputs), self.definition(hole)];
+                op = Op::Refine(IntCC::NotEqual);
+            }
+        }
+        (op, inputs)
     }
 }

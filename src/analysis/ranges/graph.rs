@@ -38,6 +38,8 @@ pub(super) enum Op {
     UnbuiltPi(Item),
     Unary(UnaryOp),
     Binary(BinaryOp),
+    /// An operation whose operands are known to compare so.
+    Ordered(BinaryOp, IntCC),
     Compare(IntCC),
     Overflows(Sign, Arithmetic),
     /// A division whose own branches may be mispredicted, so that it goes on past its trap.
@@ -45,6 +47,8 @@ pub(super) enum Op {
     Select,
     /// Any one of the inputs. The number counts those of forward edges, which come first.
     Join(u32),
+    /// The first input, once the second has a range.
+    Gate,
     /// Two ranges of one value.
     Meet,
     /// The first input, given that it compares so with the second.
@@ -184,6 +188,10 @@ impl Graph {
             Op::Unary(op) => op.apply(input(0)?, width),
             Op::Untrapped(op) => Some(untrapped(op, input(0)?, input(1)?)),
             Op::Binary(op) => op.apply(input(0)?, input(1)?),
+            Op::Ordered(op, cc) => {
+                let (a, b) = (input(0)?, input(1)?);
+                op.given_order(cc, a, b, op.apply(a, b)?)
+            }
             Op::Compare(cc) => Some(Range::of_truth(width, input(0)?.compare(cc, input(1)?))),
             Op::Overflows(sign, op) => Some(Range::of_truth(
                 width,
@@ -195,6 +203,7 @@ impl Graph {
                 None => self.join(&inputs[1..]),
             },
             Op::Join(_) => self.join(inputs),
+            Op::Gate => input(1).and(input(0)),
             Op::Meet => input(0)?.meet(input(1)?),
             Op::Refine(cc) => input(0)?.refine(cc, input(1)?),
             Op::FittingResult(sign, op) => op.fitting_result(sign, input(0)?, input(1)?, input(2)?),

@@ -14,6 +14,7 @@
 //! |---|---|
 //! | `graph` | the nodes, and what each kind makes of its inputs |
 //! | `build` | makes nodes from the eSSA table |
+//! | `joins` | makes those of parameters, without the edges that cannot be taken |
 //! | `solve` | finds components, and iterates each to a fixed point |
 //!
 //! It is sound because a component is left only when each node's range contains all that its operation can
@@ -24,6 +25,7 @@
 
 mod build;
 mod graph;
+mod joins;
 mod solve;
 
 use super::{BranchFree, Trust};

@@ -214,6 +214,8 @@ fn thresholds(
                 .range
                 .filter(|other| other.width() == graph[header].width);
             found.extend(other.map(|other| Threshold { cc, other }));
+        }
+        if let Op::Refine(_) | Op::Gate = graph[node].op {
             inputs = &inputs[..1];
         }
         for &input in inputs.iter().take(THRESHOLD_REACH) {

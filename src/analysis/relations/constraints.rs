@@ -151,7 +151,10 @@ impl Constraints {
         let sign = linearizer.cache.signedness.of_atom(atom);
         self.batch(linearizer, |this, linearizer| match atom {
             Atom::Compare(IntCC::Equal, a, b) => {
-                this.add_zero(linearizer.gap(a, b, sign, point), None)
+                let gap = linearizer.gap(a, b, sign, point);
+                let spelled = gap.as_ref().and_then(|gap| linearizer.spelled_out(gap));
+                this.add_zero(gap, None);
+                this.add_zero(spelled, None);
             }
             Atom::Compare(cc, a, b) if let Some(order) = Order::of(cc) => {
                 this.add(linearizer.ordering(order, a, b, point), []);
@@ -252,6 +255,21 @@ impl Constraints {
         });
         self.bounds.insert(key, batch);
         batch
+    }
+
+    /// The constraint with its fact [rounded](Linearizer::rounded) for the term.
+    pub fn rounded(
+        &mut self,
+        linearizer: &mut Linearizer<'_>,
+        constraint: ConstraintId,
+        term: Term,
+    ) -> Option<ConstraintId> {
+        let fact = linearizer.rounded(&self[constraint].fact, term)?;
+        Some(self.constraints.push(Constraint {
+            fact,
+            side_conditions: self[constraint].side_conditions.clone(),
+            origin: self[constraint].origin,
+        }))
     }
 
     /// The constraint times a term: `n - i - 1 >= 0` gives `n*w - i*w - w >= 0`, if `w >= 0`.

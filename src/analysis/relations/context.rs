@@ -18,11 +18,11 @@ use super::estimate::{Estimate, TermBounds};
 use super::premises::{Premise, PremiseData};
 use super::terms::TermKind;
 use super::{LinearExpr, Linearizer, Search, Term};
-use crate::analysis::policy::limits::MAX_CONDITIONS;
+use crate::analysis::policy::limits::{FAR_FETCHED, MAX_CONDITIONS};
 use crate::analysis::policy::work::Work;
 use crate::analysis::ssa::Item;
 use crate::clif::points::{Point, Site};
-use crate::domain::Interval;
+use crate::domain::{Interval, Sign};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::Block;
 use rustc_hash::FxHashMap;
@@ -35,7 +35,7 @@ pub(super) struct GoalContext {
     pub site: Site,
     /// The hypotheses of the open inductions.
     pub hypotheses: Option<Premise>,
-    /// The conditions of the `select`s whose arms are being looked at. They do not hold on an earlier trip.
+    /// What is assumed of this one run, such as the arm that a `select` picks. It does not hold on an earlier trip.
     pub cases: Option<Premise>,
 }
 
@@ -238,7 +238,15 @@ impl Search<'_> {
                 ranges.of_pi(essa, vn, point).interval(sign)
             }
             TermKind::Length(..) => general,
-            TermKind::Counter(_) => self.bounded_by_constraints(term, general, point),
+            TermKind::Counter(_) => {
+                let mut bounds = general;
+                if let Some(shrinking) = self.linearizer.terms()[term].shrinking {
+                    let Linearizer { ranges, essa, .. } = &mut self.linearizer;
+                    let range = ranges.of_pi(essa, shrinking.param, point);
+                    bounds.high = shrinking.most_trips(range.interval(Sign::Unsigned).low as u64);
+                }
+                self.bounded_by_constraints(term, bounds, point)
+            }
             TermKind::Quotient(id) => {
                 let division = self.linearizer.terms().division(id).clone();
                 let dividend = division.dividend.interval(|part| self.bounds(part, point));
@@ -326,6 +334,18 @@ impl Search<'_> {
     pub(super) fn is_evident(&mut self, expr: &LinearExpr, point: Point) -> bool {
         expr.least(|term| self.bounds(term, point))
             .is_some_and(|least| least >= 0)
+    }
+
+    /// Whether the goal holds only if some term is huge, though the term's bounds let it be small. Such a goal
+    /// is what is left when a term has been removed by the limit of its type, and is not worth a search.
+    pub(super) fn is_far_fetched(&mut self, goal: &LinearExpr, point: Point) -> bool {
+        let mut nearest_zero = |term| {
+            let Interval { low, high } = self.bounds(term, point);
+            let number = 0.max(low).min(high);
+            Interval::new(number, number)
+        };
+        goal.least(&mut nearest_zero)
+            .is_some_and(|value| value < -FAR_FETCHED)
     }
 
     /// Whether the bounds of its terms show that `expr < 0`.

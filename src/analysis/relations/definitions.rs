@@ -15,7 +15,7 @@ use super::signedness::own_sign;
 use super::terms::{Division, TermData, TermKind};
 use super::{LinearExpr, Linearizer, Term};
 use crate::analysis::ssa::{Def, ValueNumber};
-use crate::domain::{BinaryOp, Sign};
+use crate::domain::{Arithmetic, BinaryOp, Sign};
 
 impl Constraints {
     pub(super) fn add_definition(&mut self, linearizer: &mut Linearizer<'_>, term: Term) {
@@ -27,7 +27,10 @@ impl Constraints {
                 if let Def::Binary(op, a, b) = linearizer.essa.numbering[vn].def
                     && own_sign(op) == Some(sign)
                 {
+                    let a = linearizer.essa.clamp_covering(vn).unwrap_or(a);
                     self.add_operation(linearizer, &x, op, sign, [a, b]);
+                } else if terms[term].is_cut_short {
+                    self.add_long_sum(linearizer, &x, vn, sign);
                 }
             }
             TermKind::Counter(_) | TermKind::Length(..) | TermKind::Product(..) => {}
@@ -51,6 +54,30 @@ impl Constraints {
         if let Some(remainder) = dividend.plus_times(x, -divisor) {
             self.add(is_small(&remainder), []);
             self.add(Some(remainder), []);
+        }
+    }
+
+    /// Bounds `x`, a sum with too many terms to expand, by each operand and the bounds of the other.
+    fn add_long_sum(
+        &mut self,
+        linearizer: &mut Linearizer<'_>,
+        x: &LinearExpr,
+        vn: ValueNumber,
+        sign: Sign,
+    ) {
+        let (essa, data) = (linearizer.essa, linearizer.essa.numbering[vn]);
+        let Def::Binary(BinaryOp::ADD, a, b) = data.def else {
+            return;
+        };
+        let [of_a, of_b] = [a, b].map(|each| linearizer.ranges.at(essa, each, data.scope.start));
+        if Arithmetic::Add.overflows(sign, of_a, of_b) != Some(false) {
+            return;
+        }
+        for (operand, other) in [(a, of_b.interval(sign)), (b, of_a.interval(sign))] {
+            if let Some(rest) = x.minus(&linearizer.expr(operand, sign)) {
+                self.add(LinearExpr::number(other.high).minus(&rest), []);
+                self.add(rest.offset(-other.low), []);
+            }
         }
     }
 
@@ -85,6 +112,16 @@ impl Constraints {
                 self.add(a.minus(x), if_a);
                 self.add(Some(x.clone()), if_a);
             }
+            // Each factor is below 2^w, so the high half is below the other factor, unless that is 0.
+            MulHigh(_) => {
+                for factor in [&a, &b] {
+                    let is_positive = factor.clone().offset(-1);
+                    if let Some(is_positive) = is_positive {
+                        self.add(is_positive.minus(x), [&is_positive]);
+                    }
+                    self.add(factor.minus(x), []);
+                }
+            }
             _ => {}
         }
         match (op, numbering.constant(right)) {
@@ -106,7 +143,14 @@ impl Constraints {
                 self.add(is_below_b(x), if_b);
                 self.add(x.scaled(-1).as_ref().and_then(is_below_b), if_b);
             }
-            (Div(_), _) => {
+            (Div(_), divisor) => {
+                // If `x >= 1` then `(x - 1)*(b - 1) >= 0`, and so `a >= x*b >= x + b - 1`.
+                if divisor.is_none()
+                    && let Some(is_positive) = x.clone().offset(-1)
+                {
+                    let fact = a.minus(&b).and_then(|rest| rest.minus(&is_positive));
+                    self.add(fact, [&is_positive].into_iter().chain(if_a).chain(if_b));
+                }
                 let Some(rest) = linearizer
                     .times(x, &b)
                     .and_then(|product| a.minus(&product))
@@ -129,6 +173,5 @@ fn remainder_less(
     divisor: i128,
     x: &LinearExpr,
 ) -> Option<LinearExpr> {
-    let quotient = linearizer.quotient(a, divisor, false)?;
-    a.plus_times(&quotient, -divisor)?.minus(x)
+    linearizer.remainder(a, divisor)?.minus(x)
 }

@@ -8,8 +8,9 @@
 //! | a constraint | `len - i - 1` | `n - i - 1 >= 0` | `len - n`, and any side conditions |
 //! | a bound | `len - i - 1` | `i <= 255` | `len - 256` |
 //! | cases | `len - x` | `x = select c, a, b` | `len - a` given `c`, and `len - b` given not `c` |
-//! | a guessed invariant, a join, an induction | | | see `induction.rs` |
+//! | a guessed invariant, a join, an induction | | | see `induction.rs` and `joins.rs` |
 //! | a trade of an older term | `b - i - 1` | `min(a, b) - i - 1 >= 0` | `b - min(a, b)` |
+//! | a trade for a multiple | `n - 4*t - 4` | `n - 4*q >= 0` | `q - t - 1` |
 //!
 //! Constraints are applied by [`LinearExpr::eliminate`], whose comment has the argument. A reduction makes
 //! at most one new goal for each constraint on a term.
@@ -22,14 +23,12 @@ use super::terms::TermKind;
 use super::{LinearExpr, Search, Term};
 use crate::analysis::policy::limits::{Limit, MAX_CONDITIONS};
 use crate::analysis::policy::work::Work;
-use crate::analysis::ssa::{Atom, Def, Literal, Test, ValueNumber};
-use crate::domain::{BinaryOp, Sign};
+use crate::analysis::ssa::Def;
 use crate::trace;
-use cranelift_codegen::ir::condcodes::IntCC;
 use smallvec::SmallVec;
 
 /// The ways by constraints and bounds are numbered from here, after the others of `reduce`.
-const FIRST_ELIMINATION: u32 = 5;
+const FIRST_ELIMINATION: u32 = 6;
 
 /// A way to be rid of a term.
 pub(super) struct Elimination {
@@ -58,6 +57,12 @@ impl Search<'_> {
         depth: Depth,
     ) -> bool {
         let terms = self.linearizer.terms();
+        if goal.terms().any(|term| terms.is_true_quotient(term))
+            && let Some(shorter) = self.linearizer.shortened(goal)
+        {
+            return self.prove(shorter, context, depth);
+        }
+        let terms = self.linearizer.terms();
         // A length that only grows, and helps the goal, can stand in for any earlier load of it. So it stays.
         let candidates = goal
             .parts()
@@ -84,12 +89,18 @@ impl Search<'_> {
                 })
             })
             || self.attempt_way(id, 2, |this| this.by_joins(goal, youngest, context, depth))
-            || home.is_some_and(|home| {
-                self.attempt_way(id, 3, |this| this.on_entry(goal, home, context, depth))
-            })
+            || home
+                .or_else(|| self.home_of_field(youngest))
+                .is_some_and(|home| {
+                    self.attempt_way(id, 3, |this| this.on_entry(goal, home, context, depth))
+                })
             || self.attempt_way(id, 4, |this| {
                 this.by_trades(goal, youngest, known, context, depth)
-            });
+            })
+            || (goal.coefficient(youngest).abs() > 1
+                && self.attempt_way(id, 5, |this| {
+                    this.by_multiples(goal, youngest, known, context, depth)
+                }));
         // Only a remark says which limit was hit.
         if !proved && self.cache.proof_log.is_some() {
             self.note_limits(youngest, context);
@@ -138,6 +149,16 @@ impl Search<'_> {
                 ) {
                     self.list_elimination(id, goal, number, term, Some(constraint), context);
                     number += 1;
+                    if self.loses_a_fraction(goal, term, constraint) {
+                        // Its number is kept even if there is no rounded fact yet: a deeper try may have one.
+                        if let Some(rounded) =
+                            self.constraints
+                                .rounded(&mut self.linearizer, constraint, term)
+                        {
+                            self.list_elimination(id, goal, number, term, Some(rounded), context);
+                        }
+                        number += 1;
+                    }
                 }
             }
             self.list_elimination(id, goal, number, term, None, context);
@@ -160,6 +181,15 @@ impl Search<'_> {
         });
         self.cache.eliminations.truncate(start);
         proved
+    }
+
+    /// Whether removing the term by this constraint would take it for a fraction.
+    fn loses_a_fraction(&self, goal: &LinearExpr, term: Term, constraint: ConstraintId) -> bool {
+        let in_fact = self.constraints[constraint].fact.coefficient(term);
+        in_fact.abs() > 1
+            && self.constraints[constraint].origin.is_some()
+            && !self.linearizer.terms()[term].is_wrap
+            && goal.coefficient(term) % in_fact != 0
     }
 
     fn list_elimination(
@@ -234,6 +264,60 @@ impl Search<'_> {
         })
     }
 
+    /// Trades an older term so that the youngest one's coefficient divides all the others. Putting the new goal in
+    /// lowest terms then rounds its constant, which removing the youngest term first would not.
+    fn by_multiples(
+        &mut self,
+        goal: &LinearExpr,
+        youngest: Term,
+        known: &[ConstraintId],
+        context: GoalContext,
+        depth: Depth,
+    ) -> bool {
+        let mut candidates = ConstraintList::new();
+        let terms = self.linearizer.terms();
+        if !terms[youngest].is_wrap {
+            let has_quotient = |&id: &ConstraintId| {
+                self.constraints[id]
+                    .fact
+                    .terms()
+                    .any(|term| terms.is_true_quotient(term))
+            };
+            candidates.extend(known.iter().copied().filter(has_quotient));
+        }
+        for term in goal.terms().filter(|&term| term != youngest) {
+            if self.linearizer.terms().is_true_quotient(term) {
+                candidates.extend(
+                    self.constraints
+                        .of_definition(&mut self.linearizer, term)
+                        .iter(),
+                );
+            }
+        }
+        let stride = goal.coefficient(youngest);
+        candidates.iter().any(|&constraint| {
+            let fact = &self.constraints[constraint].fact;
+            let is_traded = |&(term, coefficient): &(Term, i128)| {
+                coefficient % stride != 0 && coefficient == fact.coefficient(term)
+            };
+            let traded = goal
+                .parts()
+                .find(is_traded)
+                .filter(|_| fact.coefficient(youngest) == 0);
+            let Some((term, rest)) = traded.and_then(|(term, _)| Some((term, goal.minus(fact)?)))
+            else {
+                return false;
+            };
+            self.charge(Work::Expression, 1);
+            rest.divisor() == stride.abs()
+                && self.attempt(|this| {
+                    this.trace_removal(term, Some(constraint));
+                    this.prove(rest, context, depth)
+                        && this.justify(term, Some(constraint), context, depth)
+                })
+        })
+    }
+
     /// The term of the goal that it is worth trading by this constraint, if there is one.
     fn traded_term(
         &self,
@@ -279,7 +363,7 @@ impl Search<'_> {
         self.record_constraint(constraint);
         for index in 0..self.constraints.side_conditions(constraint).len() {
             let side_condition = self.constraints.side_conditions(constraint)[index].clone();
-            if !self.prove(side_condition, context, depth) {
+            if !self.prove_side_condition(side_condition, context, depth) {
                 return false;
             }
         }
@@ -321,81 +405,5 @@ impl Search<'_> {
                 }
             }
         }
-    }
-
-    /// For a term that is one of two things: shows the goal of each, given that it is the one chosen.
-    fn by_cases(
-        &mut self,
-        goal: &LinearExpr,
-        term: Term,
-        context: GoalContext,
-        depth: Depth,
-    ) -> bool {
-        let TermKind::Value(vn, sign) = self.linearizer.terms()[term].kind else {
-            return false;
-        };
-        let Some((test, arms)) = self.cases(vn, sign, context) else {
-            return false;
-        };
-        arms.iter().zip([test, !test]).all(|(arm, chosen)| {
-            trace!(
-                "{}if {} is {}",
-                self.indent(),
-                self.names().term(term),
-                self.names().expr(arm)
-            );
-            let context = self.in_case(chosen, context);
-            self.charge(Work::Expression, 1);
-            goal.substitute(term, arm)
-                .is_some_and(|goal| self.prove(goal, context, depth))
-        })
-    }
-
-    /// The context in which the test is also assumed.
-    fn in_case(&mut self, test: Test, mut context: GoalContext) -> GoalContext {
-        let numbering = &self.linearizer.essa.numbering;
-        numbering.implied(test, |atom| {
-            for constraint in self
-                .constraints
-                .of_atom(&mut self.linearizer, atom, context.site.point)
-                .iter()
-            {
-                context.cases = Some(self.assume(context.cases, None, constraint));
-            }
-        });
-        context
-    }
-
-    /// The two expressions that a value may be, and the test that picks the first.
-    fn cases(
-        &mut self,
-        vn: ValueNumber,
-        sign: Sign,
-        context: GoalContext,
-    ) -> Option<(Test, [LinearExpr; 2])> {
-        let numbering = &self.linearizer.essa.numbering;
-        let is_at_most = |own: Sign, a, b| {
-            let cc = match own {
-                Sign::Signed => IntCC::SignedLessThanOrEqual,
-                Sign::Unsigned => IntCC::UnsignedLessThanOrEqual,
-            };
-            Test::Atom(Atom::Compare(cc, a, b))
-        };
-        let (test, arms) = match numbering[vn].def {
-            Def::Select(condition, a, b) => (numbering.test(Literal::new(condition, true)), [a, b]),
-            Def::Binary(BinaryOp::Min(own), a, b) => (is_at_most(own, a, b), [a, b]),
-            Def::Binary(BinaryOp::Max(own), a, b) => (is_at_most(own, b, a), [a, b]),
-            Def::Compare(..) => {
-                return Some((
-                    numbering.test(Literal::new(vn, true)),
-                    [1, 0].map(LinearExpr::number),
-                ));
-            }
-            _ => return None,
-        };
-        Some((
-            test,
-            arms.map(|arm| self.linearizer.read(arm, sign, context.site.point)),
-        ))
     }
 }

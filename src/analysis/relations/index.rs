@@ -160,7 +160,7 @@ pub(in crate::analysis) fn leaves(essa: &Essa, roots: &[ValueNumber]) -> Leaves 
                 (false, true)
             }
             Def::Binary(Shl | Shr(_), _, b) if by_constant(b) => (false, true),
-            Def::Binary(Div(_) | MulHigh(_) | And, _, b) => (true, by_constant(b)),
+            Def::Binary(Div(_) | Rem(_) | MulHigh(_) | And, _, b) => (true, by_constant(b)),
             Def::Binary(Or | Xor, ..) => (true, true),
             _ => (true, false),
         };
@@ -168,6 +168,7 @@ pub(in crate::analysis) fn leaves(essa: &Essa, roots: &[ValueNumber]) -> Leaves 
             found.push(vn);
         }
         if may_expand {
+            pending.extend(essa.clamp_covering(vn));
             (essa.numbering[vn].def.operands()).for_each(|operand| pending.push(operand));
         }
     }

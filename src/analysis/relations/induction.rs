@@ -9,8 +9,8 @@
 //! `n - 1 >= 0`, and the back edge `n - i - 2 >= 0`. Each follows from its own branch. A back edge may also
 //! assume the goal, as its *hypothesis*, since the goal held on the previous entry.
 //!
-//! The same walk serves for a join that is no loop's header, and for an invariant that the search has
-//! guessed from a parameter's steps.
+//! The same walk serves for an invariant that the search has guessed from a parameter's steps, and for a join
+//! that is no loop's header. If more is known of the join by now, `joins.rs` takes over.
 //!
 //! It is sound because only what is known on each edge is used, and nothing from below the block. So the
 //! claim is about every entry, and may be assumed of the earlier ones. It holds in all that the block
@@ -18,14 +18,14 @@
 //!
 //! It costs one goal for each edge. A block with over [`MAX_IN_EDGES`] edges is skipped.
 
-use super::context::GoalContext;
+use super::context::{ConstraintList, GoalContext};
 use super::memo::Occasion;
 use super::search::Depth;
-use super::terms::TermKind;
-use super::{LinearExpr, Search, Step, Term};
-use crate::analysis::policy::limits::{Limit, MAX_HYPOTHESES, MAX_IN_EDGES, MAX_JOINS};
+use super::terms::{Division, TermKind};
+use super::{LinearExpr, Linearizer, Search, Step, Term};
+use crate::analysis::policy::limits::{Limit, MAX_HYPOTHESES, MAX_IN_EDGES};
 use crate::analysis::policy::work::Work;
-use crate::analysis::ssa::Def;
+use crate::analysis::ssa::{Def, ValueNumber};
 use crate::clif::points::{Point, Site};
 use crate::trace;
 use cranelift_codegen::ir::Block;
@@ -43,6 +43,22 @@ impl Search<'_> {
             TermKind::Counter(block) => Some(block),
             _ => None,
         }
+    }
+
+    /// The block of a parameter, if the term cuts bits off that alone. What is left may be simple on each edge
+    /// when neither term is, as with the payload of a boxed integer.
+    pub(super) fn home_of_field(&self, term: Term) -> Option<Block> {
+        let (essa, terms) = (self.linearizer.essa, self.linearizer.terms());
+        let TermKind::Quotient(id) = terms[term].kind else {
+            return None;
+        };
+        let Division { dividend, divisor } = terms.division(id);
+        let whole = dividend.terms().next().filter(|_| dividend.len() == 1)?;
+        let TermKind::Value(vn, _) = terms[whole].kind else {
+            return None;
+        };
+        self.home(whole)
+            .filter(|_| *divisor < essa.numbering[vn].width.modulus())
     }
 
     /// Guesses invariants that bound a loop's parameters, such as `hi <= n` for a `hi` that starts at `n`.
@@ -74,6 +90,23 @@ impl Search<'_> {
         {
             guesses.push((guesses[0].0, total));
         }
+        // The third kind: the same of a parameter that the goal lacks, such as what is left beside a cursor.
+        if let [term] = *peers {
+            guesses.extend(
+                self.with_partner(term, goal.coefficient(term).signum(), header)
+                    .map(|guess| (term, guess)),
+            );
+        }
+        if let Some(&counter) = peers
+            .iter()
+            .find(|&&term| self.linearizer.terms()[term].kind == TermKind::Counter(header))
+            && goal.coefficient(counter) < 0
+        {
+            guesses.extend(
+                self.before_exit(counter, header, context)
+                    .map(|guess| (counter, guess)),
+            );
+        }
         guesses.iter().any(|(term, guess)| {
             let Some(rest) = goal.eliminate(*term, guess) else {
                 return false;
@@ -90,6 +123,68 @@ impl Search<'_> {
         })
     }
 
+    /// The fourth kind of guess: a loop that ends with `brif (t != n), header` has not stepped over `n`.
+    fn before_exit(
+        &mut self,
+        counter: Term,
+        header: Block,
+        context: GoalContext,
+    ) -> Option<LinearExpr> {
+        let points = &self.linearizer.essa.points;
+        let back = points
+            .in_edges(header)
+            .iter()
+            .take(MAX_IN_EDGES)
+            .find(|edge| edge.is_back)?;
+        let mut known = ConstraintList::new();
+        self.constraints_on(
+            &LinearExpr::of(counter),
+            GoalContext::at(back.site()),
+            &mut known,
+        );
+        let (essa, terms) = (self.linearizer.essa, self.linearizer.terms());
+        known.iter().find_map(|&constraint| {
+            // Where the test has been passed already, its constraint is used without a guess.
+            let test = &essa.conditions[self.constraints[constraint].origin?];
+            let [gap] = self.constraints.side_conditions(constraint) else {
+                return None;
+            };
+            let is_on_entry =
+                |term| terms[term].age.point <= points.scope(header).start && !terms[term].is_wrap;
+            let is_a_bound = gap.coefficient(counter) < 0 && gap.terms().all(is_on_entry);
+            (is_a_bound && !test.scope.contains(context.site.point)).then(|| gap.clone())
+        })
+    }
+
+    /// What `param` has gained in `direction`, less what its partner has in the matching one. That stays 0.
+    fn with_partner(&mut self, param: Term, direction: i128, header: Block) -> Option<LinearExpr> {
+        let TermKind::Value(vn, sign) = self.linearizer.terms()[param].kind else {
+            return None;
+        };
+        let (partner, way) = self.linearizer.partner(vn, header)?;
+        let first = self.linearizer.recurrence(partner)?.first;
+        let moved =
+            (self.linearizer.expr(partner, sign)).minus(&self.linearizer.expr(first, sign))?;
+        self.gain(param, direction)?
+            .0
+            .plus_times(&moved, -way * direction)
+    }
+
+    /// What moves in order when `param` has the value `whole`. For a boxed integer that is the signed lower
+    /// half: the box of -1 is above that of 0.
+    fn payload(&mut self, whole: LinearExpr, param: ValueNumber) -> Option<LinearExpr> {
+        let Linearizer { essa, ranges, .. } = &mut self.linearizer;
+        let range = ranges.of(essa, param);
+        if range.tag_mask() == 0 {
+            return Some(whole);
+        }
+        let modulus = 1 << (range.width().bits() / 2);
+        let tag = self
+            .linearizer
+            .quotient(&whole.clone().offset(modulus / 2)?, modulus, true)?;
+        whole.plus_times(&tag, -modulus)
+    }
+
     /// `direction * (param - first value)`, and the least that one trip is seen to add to it, or else 0.
     fn gain(&mut self, param: Term, direction: i128) -> Option<(LinearExpr, i128)> {
         let TermKind::Value(vn, sign) = self.linearizer.terms()[param].kind else {
@@ -97,51 +192,18 @@ impl Search<'_> {
         };
         let recurrence = self.linearizer.recurrence(vn)?;
         let first = self.linearizer.expr(recurrence.first, sign);
-        let gain = LinearExpr::of(param).minus(&first)?.scaled(direction)?;
+        let (now, first) = (
+            self.payload(LinearExpr::of(param), vn)?,
+            self.payload(first, vn)?,
+        );
+        let gain = now.minus(&first)?.scaled(direction)?;
         let worst = recurrence
             .steps
             .map_or(0, |steps| steps.worst_for(direction) * direction);
         Some((gain, worst.min(0)))
     }
 
-    /// Proves the goal on entry to a join below the term's definition, if each edge has a new test of the term.
-    pub(super) fn by_joins(
-        &mut self,
-        goal: &LinearExpr,
-        term: Term,
-        context: GoalContext,
-        depth: Depth,
-    ) -> bool {
-        let points = &self.linearizer.essa.points;
-        let defined = self.linearizer.terms()[term].age.point;
-        for join in points.joins(context.site.block).take(MAX_JOINS) {
-            let (edges, start) = (points.in_edges(join), points.scope(join).start);
-            if start <= defined {
-                break;
-            }
-            self.charge(Work::Comparison, 2);
-            if edges.len() <= MAX_IN_EDGES
-                && edges
-                    .iter()
-                    .all(|edge| self.knows_more(term, edge.point, start))
-                && self.on_entry(goal, join, context, depth)
-            {
-                return true;
-            }
-        }
-        false
-    }
-
-    /// Whether some condition on the term holds at `point` and not at `than`.
-    fn knows_more(&self, term: Term, point: Point, than: Point) -> bool {
-        let (terms, pis) = (self.linearizer.terms(), &self.linearizer.essa.pis);
-        let subject = self.index.subject(terms, term);
-        let has_newer_pi = |vn| pis.newest(vn, point) != pis.newest(vn, than);
-        self.index.newest(subject, point) != self.index.newest(subject, than)
-            || matches!(terms[term].kind, TermKind::Value(vn, _) if has_newer_pi(vn))
-    }
-
-    /// Shows that the goal holds whenever `block` is entered.
+    /// Shows that the goal held when `block` was last entered. For a loop's header, it shows that of each entry.
     pub(super) fn on_entry(
         &mut self,
         goal: &LinearExpr,
@@ -162,7 +224,14 @@ impl Search<'_> {
         if edges.is_empty() || !self.may_assume(&goal, block, context) {
             return false;
         }
-        // A `select`'s case holds on this trip only, so it is dropped.
+        if !points.is_header(block) {
+            let learnt = self.learnt_since(block, context);
+            if !learnt.is_empty() {
+                return self
+                    .attempt(|this| this.on_last_entry(&goal, block, &learnt, context, depth));
+            }
+        }
+        // A case holds on this trip only, so it is dropped.
         let site = Site {
             point: start,
             block,
@@ -196,8 +265,9 @@ impl Search<'_> {
                     site: edge.site(),
                     ..context
                 };
-                this.along(&goal, block, index)
-                    .is_some_and(|goal| this.prove(goal, context, depth))
+                this.linearizer.essa.dead.has_edge(*edge)
+                    || (this.along(&goal, block, index))
+                        .is_some_and(|goal| this.prove(goal, context, depth))
             })
         })
     }

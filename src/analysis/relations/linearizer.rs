@@ -154,13 +154,21 @@ impl<'a> Linearizer<'a> {
     }
 
     pub fn counter(&mut self, header: Block) -> Term {
+        let kind = TermKind::Counter(header);
+        if let Some(known) = self.terms().known(kind) {
+            return known;
+        }
         let age = Age {
             point: self.essa.points.scope(header).start,
             nesting: 0,
         };
-        self.terms_mut().intern(TermKind::Counter(header), age, || {
-            Interval::new(0, i128::MAX)
-        })
+        let shrinking = self.shrinking(header);
+        let most = shrinking.map_or(i128::MAX, |shrinking| shrinking.most_trips(0));
+        let counter = self
+            .terms_mut()
+            .intern(kind, age, || Interval::new(0, most));
+        self.terms_mut()[counter].shrinking = shrinking;
+        counter
     }
 
     pub fn length(&mut self, place: PlaceId, point: Point) -> Term {
@@ -292,7 +300,9 @@ impl<'a> Linearizer<'a> {
             return self.apply(op, &a, &b);
         }
         match self.essa.numbering[vn].def {
-            Def::Unary(UnaryOp::Reduce, a) => Some(self.expansion(a)),
+            Def::Unary(UnaryOp::Reduce, a) => {
+                Some(self.expansion(self.essa.clamp_covering(vn).unwrap_or(a)))
+            }
             Def::Param(..) => {
                 let recurrence = self.recurrence(vn)?;
                 let (stride, counter) = (recurrence.stride()?, self.counter(recurrence.header));
@@ -306,7 +316,9 @@ impl<'a> Linearizer<'a> {
     pub fn apply(&mut self, op: Arithmetic, a: &LinearExpr, b: &LinearExpr) -> Option<LinearExpr> {
         match op {
             Arithmetic::Add => a.plus(b),
-            Arithmetic::Sub => a.minus(b),
+            Arithmetic::Sub => a
+                .minus(b)
+                .map(|plain| self.shortened(&plain).unwrap_or(plain)),
             Arithmetic::Mul => self.times(a, b),
         }
     }
@@ -370,11 +382,14 @@ impl<'a> Linearizer<'a> {
         }
         match (def, when) {
             (Def::Unary(UnaryOp::Reduce, a), _) => {
-                let range = self.range(a, vn, when);
-                let signedness = Sign::BOTH
-                    .into_iter()
-                    .find(|&each| range.interval(each).is_within(width.limits(sign)))?;
-                Some(self.expr_when(a, signedness, when))
+                let clamp = self.essa.clamp_covering(vn);
+                [a].into_iter().chain(clamp).find_map(|a| {
+                    let range = self.range(a, vn, when);
+                    let signedness = Sign::BOTH
+                        .into_iter()
+                        .find(|&each| range.interval(each).is_within(width.limits(sign)))?;
+                    Some(self.expr_when(a, signedness, when))
+                })
             }
             (Def::Param(..), When::Defined) => self.unwrapped_counter(vn, sign),
             _ => {
@@ -478,7 +493,10 @@ impl<'a> Linearizer<'a> {
                 let range = self.range(a, vn, when);
                 return Some((self.agreed_expr(a, sign, range, when), sign));
             }
-            Def::Binary(op, a, b) => (op, a, essa.numbering.constant(b)?),
+            Def::Binary(op, a, b) => {
+                let a = essa.clamp_covering(vn).unwrap_or(a);
+                (op, a, essa.numbering.constant(b)?)
+            }
             _ => return None,
         };
         // The result is `floor(a * factor / divisor) * multiple`.

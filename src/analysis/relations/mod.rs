@@ -24,9 +24,9 @@
 //! | Job | Files |
 //! |---|---|
 //! | the arithmetic | `linear`, `terms` |
-//! | values and comparisons as expressions | `linearizer`, `signedness`, `recurrence`, `atoms` |
-//! | what is known at a point | `constraints`, `definitions`, `index`, `premises`, `context` |
-//! | the search | `search`, `elimination`, `induction` |
+//! | values and comparisons as expressions | `linearizer`, `signedness`, `recurrence`, `remainders`, `atoms` |
+//! | what is known at a point | `constraints`, `definitions`, `trips`, `index`, `premises`, `context` |
+//! | the search | `search`, `elimination`, `cases`, `joins`, `induction` |
 //! | making it cheap | `memo`, `estimate` |
 //! | tests for loop versioning | `projection`, `strides` |
 //! | the trace log | `display` |
@@ -39,6 +39,7 @@
 //! each question takes the steps that it is given ([`work`](super::policy::work)).
 
 mod atoms;
+mod cases;
 mod constraints;
 mod context;
 mod definitions;
@@ -47,18 +48,21 @@ mod elimination;
 mod estimate;
 mod index;
 mod induction;
+mod joins;
 mod linear;
 mod linearizer;
 mod memo;
 mod premises;
 mod projection;
 mod recurrence;
+mod remainders;
 mod search;
 mod signedness;
 mod strides;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod trips;
 
 pub(crate) use linear::LinearExpr;
 pub(crate) use projection::{LoopRole, Region};
@@ -67,7 +71,7 @@ pub(crate) use terms::{Term, TermKind, Terms};
 use super::Asker;
 use super::policy::{limits::Limit, triage::Triage};
 use super::ranges::Ranges;
-use crate::analysis::ssa::{Atom, ConditionId, Essa, ValueNumber};
+use crate::analysis::ssa::{Atom, ConditionId, Essa, Literal, ValueNumber};
 use crate::clif::points::{Point, Site};
 use crate::domain::Sign;
 use crate::trace;
@@ -140,12 +144,13 @@ impl Relations {
         }
     }
 
-    /// Tries to show that the atom holds at the site, in at most `steps` steps.
+    /// Tries to show that the atom holds at the site if the `given` literals do, in at most `steps` steps.
     pub fn prove(
         &mut self,
         essa: &Essa,
         ranges: &mut Ranges,
         atom: Atom,
+        given: &[Literal],
         site: Site,
         steps: u32,
     ) -> Attempt {
@@ -155,7 +160,7 @@ impl Relations {
             essa.numbering.display_atom(atom),
             site.block
         );
-        let proved = search.shows(atom, site);
+        let proved = search.shows(atom, given, site);
         trace!(
             "{}, in {} steps",
             if proved { "proved" } else { "not proved" },

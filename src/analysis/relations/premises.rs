@@ -1,7 +1,8 @@
 //! What a goal may assume beyond the conditions at its point.
 //!
 //! A *premise* is a constraint that the search has assumed for a while. It is either the *hypothesis* of
-//! an open induction, or a *case*: the condition of a `select`, while one arm is looked at.
+//! an open induction, or a *case*: the condition of a `select` while one arm is looked at, what an edge must
+//! have passed to a join, or the failure of one side of an `or`.
 //!
 //! ```text
 //! v3 = select (a < b), a, b       ; the goal for the arm `a` has the case b - a - 1 >= 0
@@ -17,6 +18,7 @@ use cranelift_codegen::ir::Block;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
+use std::ops::Index;
 
 /// The newest premise of a list, which stands for the list.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -84,5 +86,13 @@ impl Premises {
         std::iter::successors(newest.map(|id| self.items[id]), |item| {
             item.older.map(|id| self.items[id])
         })
+    }
+}
+
+impl Index<Premise> for Premises {
+    type Output = PremiseData;
+
+    fn index(&self, premise: Premise) -> &PremiseData {
+        &self.items[premise]
     }
 }

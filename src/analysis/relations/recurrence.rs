@@ -77,6 +77,37 @@ impl Linearizer<'_> {
         Some(found)
     }
 
+    /// Another parameter of the loop that each trip moves as far, by an amount that is no constant; and 1 if
+    /// it moves the same way, or else -1.
+    pub(super) fn partner(
+        &mut self,
+        param: ValueNumber,
+        header: Block,
+    ) -> Option<(ValueNumber, i128)> {
+        let essa = self.essa;
+        let back = essa
+            .points
+            .in_edges(header)
+            .iter()
+            .take(MAX_IN_EDGES)
+            .position(|edge| edge.is_back)?;
+        let step = |param| match essa.numbering[essa.arg(param, back)?].def {
+            Def::Binary(BinaryOp::ADD, a, step) | Def::Binary(BinaryOp::ADD, step, a)
+                if a == param =>
+            {
+                Some((step, 1))
+            }
+            Def::Binary(BinaryOp::SUB, a, step) if a == param => Some((step, -1)),
+            _ => None,
+        };
+        let (own, direction) =
+            step(param).filter(|&(step, _)| essa.numbering.constant(step).is_none())?;
+        essa.params(header).find_map(|other| {
+            let (_, way) = step(other).filter(|&(step, _)| other != param && step == own)?;
+            Some((other, way * direction))
+        })
+    }
+
     /// Records the steps of the trips that pass `vn + added` back to the parameter. A value that is defined
     /// below the parameter and above a back edge was computed in the same trip.
     fn follow(
@@ -102,8 +133,11 @@ impl Linearizer<'_> {
                 if !essa.points.is_header(block)
                     && essa.points.in_edges(block).len() <= MAX_VISITS =>
             {
-                for &arg in &essa.numbering.args(start)[..essa.points.in_edges(block).len()] {
-                    self.follow(param, arg, added, found, visits);
+                let edges = essa.points.in_edges(block);
+                for (&edge, &arg) in edges.iter().zip(essa.numbering.args(start)) {
+                    if !essa.dead.has_edge(edge) {
+                        self.follow(param, arg, added, found, visits);
+                    }
                 }
             }
             Def::Select(_, a, b) => {

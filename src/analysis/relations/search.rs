@@ -30,7 +30,7 @@ use crate::analysis::policy::limits::{DEPTHS, Limit, MAX_TERMS};
 #[cfg(doc)]
 use crate::analysis::policy::work::Meter;
 use crate::analysis::policy::work::Work;
-use crate::analysis::ssa::Atom;
+use crate::analysis::ssa::{Atom, Literal};
 use crate::clif::points::Site;
 use crate::trace;
 use std::fmt;
@@ -94,11 +94,14 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub fn shows(&mut self, atom: Atom, site: Site) -> bool {
+    pub fn shows(&mut self, atom: Atom, given: &[Literal], site: Site) -> bool {
         let Some(goals) = self.linearizer.goals(atom, site.point) else {
             return false;
         };
-        let context = GoalContext::at(site);
+        let mut context = GoalContext::at(site);
+        for &literal in given {
+            context = self.in_case(self.linearizer.essa.numbering.test(literal), context);
+        }
         if !goals.needs_all {
             return self.deepen(&goals.exprs, context);
         }
@@ -237,6 +240,33 @@ impl<'a> Search<'a> {
         proved
     }
 
+    /// Shows a side condition of a constraint that has removed a term of the newest goal on the path. It may be
+    /// that goal with a tighter constant, and yet be easier: `t != 6` bounds `t` by the invariant `t <= 6`.
+    pub(super) fn prove_side_condition(
+        &mut self,
+        mut goal: LinearExpr,
+        context: GoalContext,
+        depth: Depth,
+    ) -> bool {
+        goal.normalize();
+        let is_tighter = |&mut id: &mut GoalId| {
+            let wanted = &self.cache.memo[id].expr;
+            wanted.has_same_parts(&goal) && wanted.constant > goal.constant
+        };
+        let wanted = self.cache.path.pop_if(is_tighter);
+        let proved = self.prove(goal, context, depth);
+        self.cache.path.extend(wanted);
+        proved
+    }
+
+    /// Shows the goal by bounds or by one fact. A deeper try of the question would do no more.
+    pub(super) fn prove_at_once(&mut self, goal: LinearExpr, context: GoalContext) -> bool {
+        let cutoffs = self.cutoffs;
+        let proved = self.attempt(|this| this.prove(goal, context, 0));
+        self.cutoffs = cutoffs;
+        proved
+    }
+
     fn follows_from_bounds(&mut self, goal: &LinearExpr, context: GoalContext) -> bool {
         if !self.is_evident(goal, context.site.point) {
             return false;
@@ -340,7 +370,7 @@ impl<'a> Search<'a> {
                 is_refuted = sum.is_some_and(|sum| self.is_false(&sum, point));
             }
         }
-        if is_refuted {
+        if is_refuted || self.is_far_fetched(goal, point) {
             Progress::Failed(Depth::MAX, None)
         } else if goal.len() > MAX_TERMS {
             Progress::Failed(Depth::MAX, Some(Limit::Terms))

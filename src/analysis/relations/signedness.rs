@@ -53,7 +53,7 @@ impl Signedness {
                 )
                 | Def::Select(_, a, b) => self.pending.extend([a, b]),
                 Def::Binary(BinaryOp::Shl | BinaryOp::Shr(Sign::Signed), a, _)
-                | Def::Unary(UnaryOp::Neg | UnaryOp::Not, a) => {
+                | Def::Unary(UnaryOp::Neg | UnaryOp::Not | UnaryOp::Abs, a) => {
                     self.pending.push(a);
                 }
                 _ => {}
@@ -64,6 +64,7 @@ impl Signedness {
     pub fn of(&self, essa: &Essa, vn: ValueNumber) -> Sign {
         match essa.numbering[vn].def {
             Def::Binary(op, ..) if let Some(sign) = own_sign(op) => sign,
+            Def::Unary(UnaryOp::Abs, _) => Sign::Unsigned,
             _ if essa.growing_place(vn).is_some() => Sign::Unsigned,
             _ if self.signed.contains(vn) => Sign::Signed,
             _ => Sign::Unsigned,
@@ -86,7 +87,7 @@ pub(super) fn own_sign(op: BinaryOp) -> Option<Sign> {
     use BinaryOp::*;
     match op {
         Div(sign) | Rem(sign) | Min(sign) | Max(sign) | Shr(sign) => Some(sign),
-        And | Or | Xor => Some(Sign::Unsigned),
+        And | Or | Xor | MulHigh(Sign::Unsigned) => Some(Sign::Unsigned),
         _ => None,
     }
 }

@@ -14,6 +14,7 @@
 
 use super::LinearExpr;
 use super::linear::{divide, gcd};
+use super::trips::Shrinking;
 use crate::analysis::memory::PlaceId;
 use crate::analysis::policy::limits::{MAX_TERM_NESTING, MAX_TERMS};
 use crate::analysis::ssa::ValueNumber;
@@ -87,6 +88,8 @@ pub(crate) struct TermData {
     pub is_wrap: bool,
     /// Whether it is a sum or a product that a limit kept from being expanded.
     pub(super) is_cut_short: bool,
+    /// For a counter: the parameter that bounds it, if one does.
+    pub shrinking: Option<Shrinking>,
     /// For a length that only grows: where it is in memory. The term is its value at `age.point`.
     pub(super) place: Option<PlaceId>,
 }
@@ -118,6 +121,10 @@ impl Terms {
         &self.divisions[id]
     }
 
+    pub(super) fn known(&self, kind: TermKind) -> Option<Term> {
+        self.by_kind.get(&kind).copied()
+    }
+
     /// The term of a kind other than a quotient.
     pub(super) fn intern(
         &mut self,
@@ -133,6 +140,7 @@ impl Terms {
                 age,
                 is_wrap: false,
                 is_cut_short: false,
+                shrinking: None,
                 place: None,
             })
         };
@@ -141,6 +149,11 @@ impl Terms {
 
     pub fn bounds(&self, expr: &LinearExpr) -> Interval {
         expr.interval(|term| self[term].bounds)
+    }
+
+    /// Whether it is a quotient, and no wrap term.
+    pub(super) fn is_true_quotient(&self, term: Term) -> bool {
+        matches!(self[term].kind, TermKind::Quotient(_)) && !self[term].is_wrap
     }
 
     pub(super) fn has_wrap(&self, expr: &LinearExpr) -> bool {
@@ -191,6 +204,13 @@ impl Terms {
         whole.divided(divisor).plus(&part)
     }
 
+    /// The term `floor(dividend / divisor)`, if there is one already.
+    pub(super) fn known_quotient(&self, dividend: LinearExpr, divisor: i128) -> Option<Term> {
+        self.by_division
+            .get(&Division { dividend, divisor })
+            .copied()
+    }
+
     fn intern_quotient(
         &mut self,
         division: Division,
@@ -209,6 +229,7 @@ impl Terms {
                     age,
                     is_wrap,
                     is_cut_short: false,
+                    shrinking: None,
                     place: None,
                 })
             });

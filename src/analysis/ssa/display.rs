@@ -77,6 +77,7 @@ impl Display for Essa {
                 Refinement::FitsWith(sign, op, other) => {
                     writeln!(f, "{op:?} with {} fits, {sign:?}", label(other))?
                 }
+                Refinement::BesideTag(tag) => writeln!(f, "beside the tag {}", label(tag))?,
                 Refinement::OperandOf(result) => writeln!(f, "operand of pi{}", result.as_u32())?,
             }
         }

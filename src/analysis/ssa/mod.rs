@@ -6,6 +6,7 @@
 //! | atom | a comparison of two value numbers, or the statement that an operation does or does not overflow |
 //! | condition | an atom that taking an edge, or passing a trap, has shown |
 //! | scope | the points that one point dominates. A condition holds in the scope of its edge or trap |
+//! | tag | a parameter that may tell by which edge its block was entered |
 //! | pi | a new name for a value in the scope of a condition on it, which can have a range of its own |
 //!
 //! ```text
@@ -24,10 +25,13 @@
 //!
 //! One walk of the dominator tree (`reader`) builds it, in linear time.
 
+mod clamps;
 mod conditions;
+mod consequences;
 mod display;
 mod distance;
 mod division;
+mod joins;
 mod numbering;
 mod pis;
 mod reader;
@@ -35,6 +39,7 @@ mod scoped;
 
 pub(crate) use conditions::{Atom, Literal, Test};
 pub(crate) use distance::VnDistance;
+pub(crate) use joins::MAX_TAG_DEPTH;
 pub(crate) use numbering::{Def, Numbering, ValueNumber};
 pub(crate) use pis::{Condition, ConditionId, ConditionSource, Pi, Refinement};
 pub(crate) use scoped::{Item, ScopedMap};
@@ -46,9 +51,10 @@ use crate::clif::snapshot::Snapshot;
 use crate::domain::BinaryOp;
 use cranelift_codegen::{
     dominator_tree::DominatorTree,
-    entity::PrimaryMap,
-    ir::{Endianness, Function},
+    entity::{PrimaryMap, SecondaryMap, packed_option::PackedOption},
+    ir::{Block, Endianness, Function},
 };
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ReadOptions<'a> {
@@ -64,6 +70,15 @@ pub(crate) struct Essa {
     /// In the order of their scopes' starts.
     pub conditions: PrimaryMap<ConditionId, Condition>,
     pub pis: ScopedMap<ValueNumber, Pi>,
+    pub dead: joins::DeadCode,
+    /// The first integer parameter of each block with several in-edges. The others have the next numbers.
+    first_params: SecondaryMap<Block, PackedOption<ValueNumber>>,
+    /// By its join, each tag in the scope of a test of it.
+    tag_tests: ScopedMap<Block, ValueNumber>,
+    /// While reading: those whose scopes may still be open, the newest last.
+    implications: Vec<consequences::Implication>,
+    /// By its operand, the first clamp and its mask.
+    clamps: FxHashMap<ValueNumber, (ValueNumber, u64)>,
 }
 
 impl Essa {
@@ -81,8 +96,14 @@ impl Essa {
         self.loads.start();
         self.conditions.clear();
         self.pis.reset(self.points.inst_count() as usize);
+        self.dead.clear();
+        self.implications.clear();
+        self.first_params.clear();
+        self.tag_tests.reset(0);
+        crate::reset_map(&mut self.clamps);
         reader::read(self, func, snapshot, options);
         self.pis.finish();
+        self.tag_tests.finish();
     }
 
     /// Like [`Essa::growing_place`], for a length with or without a constant added.

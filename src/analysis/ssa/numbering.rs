@@ -78,6 +78,8 @@ pub(crate) struct NumberData {
     /// Whether it counts as defined above the instructions that compute it. Its `value` then only
     /// gives it a name.
     pub is_lifted: bool,
+    /// Whether it is a parameter that may tell by which edge its block was entered.
+    pub is_tag: bool,
 }
 
 #[derive(Default)]
@@ -190,6 +192,7 @@ impl Numbering {
             value: None.into(),
             is_boolean,
             is_lifted: false,
+            is_tag: false,
         }
     }
 
@@ -206,8 +209,9 @@ impl Numbering {
         }
     }
 
-    pub(super) fn redefine(&mut self, vn: ValueNumber, def: Def) {
-        self.data[vn].def = def;
+    pub(super) fn make_param(&mut self, vn: ValueNumber, block: Block, args: u32, is_tag: bool) {
+        self.data[vn].def = Def::Param(block, args);
+        self.data[vn].is_tag = is_tag;
     }
 
     /// The value number of a value, if that is an integer of up to 64 bits and was there when the function

@@ -11,7 +11,7 @@
 //! A pi records its *refinement*: what it knows beyond the value's *older* pi, or else its definition. Each
 //! follows from the condition, and leaving one out is sound. A condition makes a bounded number of pis.
 
-use super::{Atom, Def, Essa, Item, Literal, Test, ValueNumber, VnDistance};
+use super::{Atom, Def, Essa, Item, ValueNumber, VnDistance};
 use crate::clif::points::{Point, Scope};
 use crate::domain::{Arithmetic, BinaryOp, Sign};
 use cranelift_codegen::entity::entity_impl;
@@ -65,8 +65,10 @@ pub(crate) enum Refinement {
     Fits(Sign),
     /// It is the left operand, and this the right one, of an operation that did not overflow.
     FitsWith(Sign, Arithmetic, ValueNumber),
-    /// It is the first operand of the value that this pi refines.
+    /// It is an operand of the value that this pi refines: the first, or either if they commute.
     OperandOf(Item),
+    /// It is a parameter of the same join as this tag, which the condition tests.
+    BesideTag(ValueNumber),
 }
 
 #[derive(Clone, Copy)]
@@ -77,25 +79,8 @@ pub(crate) struct Pi {
 }
 
 impl Essa {
-    /// Records that `literal` has been shown.
-    pub(super) fn assume(&mut self, literal: Literal, origin: ConditionOrigin) {
-        let test = self.numbering.test(literal);
-        if let Test::Atom(atom) = test {
-            return self.assume_atom(atom, origin);
-        }
-        let mut atoms = smallvec::SmallVec::<[Atom; 4]>::new();
-        self.numbering.implied(test, |atom| atoms.push(atom));
-        if let Test::Either(..) = test {
-            // Neither side is known, but the same test may come again.
-            atoms.push(self.numbering.against_zero(literal));
-        }
-        for atom in atoms {
-            self.assume_atom(atom, origin);
-        }
-    }
-
     /// Records a condition, and makes its pis.
-    pub(super) fn assume_atom(
+    pub(super) fn add_condition(
         &mut self,
         atom: Atom,
         ConditionOrigin {
@@ -160,6 +145,13 @@ impl Essa {
             .any(|pi| matches!(pi.refinement, Refinement::Fits(each) if each == sign))
     }
 
+    /// The first condition that starts to hold at the point, which is that of an edge.
+    pub fn condition_at(&self, point: Point) -> Option<&Condition> {
+        let all = self.conditions.values().as_slice();
+        all.get(all.partition_point(|each| each.scope.start < point))
+            .filter(|first| first.scope.start == point)
+    }
+
     /// The point just before the instruction that made a pi.
     pub fn before_pi(&self, pi: Item) -> Point {
         self.points
@@ -167,6 +159,9 @@ impl Essa {
     }
 
     fn add_pis(&mut self, cc: IntCC, a: ValueNumber, b: ValueNumber, condition: ConditionId) {
+        if self.numbering.constant(b).is_some() {
+            self.add_tag_pis(a, condition);
+        }
         for (cc, vn, other) in [(cc, a, b), (cc.swap_args(), b, a)] {
             // A pi for each check would make the range of a length wait for those of all indices.
             let is_length =
@@ -178,31 +173,44 @@ impl Essa {
     }
 
     /// Makes a pi of `vn`, and then of each operand from which a reversible operation made it.
-    fn pi(&mut self, mut vn: ValueNumber, mut refinement: Refinement, condition: ConditionId) {
-        let scope = self.conditions[condition].scope;
-        for _ in 0..=MAX_STEPS_BACK {
-            if self.numbering.constant(vn).is_some() {
-                return;
+    fn pi(&mut self, vn: ValueNumber, refinement: Refinement, condition: ConditionId) {
+        self.pi_and_operands(vn, refinement, condition, MAX_STEPS_BACK);
+    }
+
+    fn pi_and_operands(
+        &mut self,
+        vn: ValueNumber,
+        refinement: Refinement,
+        condition: ConditionId,
+        steps: usize,
+    ) {
+        if self.numbering.constant(vn).is_some() {
+            return;
+        }
+        let pi = Pi {
+            vn,
+            refinement,
+            condition,
+        };
+        let pi = self.pis.file(vn, self.conditions[condition].scope, pi);
+        let Some(steps) = steps.checked_sub(1) else {
+            return;
+        };
+        let (first, second) = match self.numbering[vn].def {
+            Def::Unary(op, a) if op.is_reversible() => (a, None),
+            // The operands of a boolean `bor` get conditions of their own.
+            Def::Binary(op, a, b)
+                if op.bounds_both_operands() && !self.numbering[vn].is_boolean =>
+            {
+                (a, Some(b))
             }
-            let pi = self.pis.file(
-                vn,
-                scope,
-                Pi {
-                    vn,
-                    refinement,
-                    condition,
-                },
-            );
-            refinement = Refinement::OperandOf(pi);
-            vn = match self.numbering[vn].def {
-                Def::Unary(op, a) if op.is_reversible() => a,
-                Def::Binary(op, a, b)
-                    if op.is_reversible() && self.numbering.constant(b).is_some() =>
-                {
-                    a
-                }
-                _ => return,
-            };
+            Def::Binary(op, a, b) if op.is_reversible() && self.numbering.constant(b).is_some() => {
+                (a, None)
+            }
+            _ => return,
+        };
+        for operand in [first].into_iter().chain(second) {
+            self.pi_and_operands(operand, Refinement::OperandOf(pi), condition, steps);
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::decode::{Check, Role, Shape};
 use crate::analysis::ssa::{Atom, Literal, Test};
 use crate::analysis::{Allowances, Analysis, Asker, Limit, Miss, Trust};
-use crate::clif::edges::{are_alike, destinations};
+use crate::clif::edges::{Edge, are_alike, destinations};
 use crate::clif::points::Site;
 use crate::clif::snapshot::Snapshot;
 use crate::domain::{Interval, Sign};
@@ -147,6 +147,34 @@ impl Judge<'_> {
         verdict
     }
 
+    /// Asks only ranges about a branch. The edge that it never takes then counts at no join.
+    pub(super) fn glance(&mut self, check: &Check) -> Verdict {
+        let mut verdict = Verdict::untried(check);
+        verdict.outcome = Outcome::Unproved;
+        let answer = self.ask_ranges(check.site, &mut verdict, Trust::Executed);
+        self.kill_other_edge(check, answer);
+        verdict
+    }
+
+    /// Goes on with a branch that has had its [glance](Self::glance).
+    pub(super) fn search_branch(&mut self, check: &Check, role: Role, verdict: &mut Verdict) {
+        if verdict.edit.is_none() {
+            let answer = self.ask_relations(check.site, verdict, self.askers(role));
+            self.kill_other_edge(check, answer);
+        }
+    }
+
+    fn kill_other_edge(&mut self, check: &Check, answer: Option<bool>) {
+        if let (Shape::Branch { likely, .. }, Some(answer)) = (check.shape, answer) {
+            let edge = Edge {
+                from: check.site.block,
+                branch: check.inst,
+                index: u32::from(answer == likely),
+            };
+            self.analysis.kill(self.func, edge);
+        }
+    }
+
     fn askers(&self, role: Role) -> Askers {
         let allowances = Allowances::of(self.effort);
         let logic = allowances.logic;
@@ -166,11 +194,18 @@ impl Judge<'_> {
     }
 
     /// Whether the verdict's question is true in every run that really happens, or false in every one.
-    fn ask(&mut self, site: Site, verdict: &mut Verdict, (yes, no): Askers) -> Option<bool> {
+    fn ask(&mut self, site: Site, verdict: &mut Verdict, askers: Askers) -> Option<bool> {
+        self.ask_ranges(site, verdict, Trust::Executed)
+            .or_else(|| self.ask_relations(site, verdict, askers))
+    }
+
+    fn ask_relations(
+        &mut self,
+        site: Site,
+        verdict: &mut Verdict,
+        (yes, no): Askers,
+    ) -> Option<bool> {
         let question = verdict.question?;
-        if let Some(answer) = self.ask_ranges(site, verdict, Trust::Executed) {
-            return Some(answer);
-        }
         for (asked, asker) in [(question, Some(yes)), (!question, no)] {
             let start = self.analysis.proof_log().len();
             match asked.by_relations(self.analysis, site, asker?) {

@@ -74,14 +74,26 @@ impl Checks {
     }
 
     /// Decides those that `is_wanted` picks. Fuel goes first to checks in loops, and last to the
-    /// program's own logic.
+    /// program's own logic. Ranges have the branches before that, so that dead edges count at no join.
     pub fn decide(&mut self, judge: &mut Judge<'_>, is_wanted: impl Fn(Inst) -> bool) {
+        for Decision { check, verdict } in &mut self.all {
+            if matches!(check.shape, Shape::Branch { .. }) && is_wanted(check.inst) {
+                *verdict = judge.glance(check);
+            }
+        }
         for round in [(true, true), (true, false), (false, true), (false, false)] {
             for Decision { check, verdict } in &mut self.all {
                 let is_in_loop = judge.analysis.points().seems_in_loop(check.site.block);
                 let is_check = check.kind.traps() || check.kind == CheckKind::OverflowFlag;
-                if (is_check, is_in_loop) == round && is_wanted(check.inst) {
-                    *verdict = judge.decide(check);
+                if (is_check, is_in_loop) != round
+                    || !is_wanted(check.inst)
+                    || judge.analysis.is_dead(check.site.block)
+                {
+                    continue;
+                }
+                match check.shape {
+                    Shape::Branch { role, .. } => judge.search_branch(check, role, verdict),
+                    _ => *verdict = judge.decide(check),
                 }
             }
         }

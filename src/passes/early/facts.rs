@@ -130,7 +130,8 @@ impl Distance {
             low: low_base,
             high: high_base,
             gap: gap + below - above,
-            is_evident: i128::from(low.max) + gap <= i128::from(high.min),
+            is_evident: i128::from(low.max) + gap <= i128::from(high.min)
+                || (low_base == high_base && below + gap <= above),
             taint,
         }
     }

@@ -1,7 +1,7 @@
 //! The walk that builds the eSSA table: a value number for each integer value, and conditions for edges and traps.
 //!
 //! It takes the blocks in preorder of the dominator tree, so an operand is numbered before its use. Only the
-//! arguments of block parameters may come later, and they are filled in at the end. A parameter with one
+//! arguments of a loop's parameters may come later, and they are filled in at the end. A parameter with one
 //! incoming edge has the number of its argument.
 //!
 //! ```text
@@ -51,7 +51,9 @@ pub(super) fn read(
         reader.block(reader.essa.points.order()[index]);
     }
     for param in snapshot.params().iter().filter(|param| !param.is_fixed) {
-        reader.arguments(param.value, param.block);
+        if reader.essa.points.is_header(param.block) {
+            reader.arguments(param.value, param.block);
+        }
     }
 }
 
@@ -111,13 +113,22 @@ impl Reader<'_> {
             // It becomes a `Param` once its arguments have value numbers.
             let vn = copied.unwrap_or_else(|| self.fresh(Def::Opaque, width));
             self.bind(value, vn);
+            if copied.is_none() && self.essa.first_params[block].is_none() {
+                self.essa.first_params[block] = vn.into();
+            }
+            if copied.is_none() && !self.essa.points.is_header(block) {
+                self.arguments(value, block);
+            }
         }
     }
 
     /// Makes a `Param` of a block's parameter, if it is an integer and the block has several in-edges.
     fn arguments(&mut self, param: Value, block: Block) {
         let numbering = &mut self.essa.numbering;
-        let args = self.snapshot.inputs(param).filter(|args| args.len() > 1);
+        let is_header = self.essa.points.is_header(block);
+        // On a join's edge, only the outcome of a `try_call` stands as the parameter itself.
+        let args = (self.snapshot.inputs(param))
+            .filter(|args| args.len() > 1 && (is_header || !args.contains(&param)));
         let (Some(args), Some(vn)) = (args, numbering.of(param)) else {
             return;
         };
@@ -128,7 +139,8 @@ impl Reader<'_> {
             };
             numbering.args.push(arg);
         }
-        numbering.redefine(vn, Def::Param(block, start));
+        let is_tag = !is_header && self.essa.may_be_tag(self.essa.numbering.args(start));
+        self.essa.numbering.make_param(vn, block, start, is_tag);
     }
 
     fn inst(&mut self, info: &InstInfo) {

@@ -151,6 +151,13 @@ impl Reader<'_> {
         // relations see through them.
         let is_mask = matches!(op, BinaryOp::And | BinaryOp::Or | BinaryOp::Xor)
             && self.essa.numbering.constant(b).is_some();
+        if self.essa.numbering.is_clamp(def)
+            && let Some(mask) = self.essa.numbering.constant(b)
+        {
+            let clamp = self.essa.numbering.lifted(def, width, a, self.scope.start);
+            self.essa.clamps.entry(a).or_insert((clamp, mask));
+            return clamp;
+        }
         if is_mask && self.essa.numbering[a].scope.start < self.block_start {
             return self.essa.numbering.lifted(def, width, a, self.scope.start);
         }
