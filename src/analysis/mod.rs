@@ -207,6 +207,10 @@ impl Analysis {
 
     /// Shows by relations that the literal holds at the site, in the runs that really happen.
     pub fn by_relations(&mut self, literal: Literal, site: Site, asker: Asker) -> Result<(), Miss> {
+        // Ranges may decide each part of a test, and would then do so with every pass off.
+        if !self.uses_relations {
+            return Err(Miss::Unproved);
+        }
         self.prove(
             self.essa.numbering.test(literal),
             &[],
