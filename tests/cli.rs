@@ -165,7 +165,7 @@ fn bad_files_and_flags_are_refused() {
     assert_refused(
         "opt --passes rangez -",
         "",
-        "no pass is called `rangez`; the passes are early, slots, ranges,",
+        "no pass is called `rangez`; the passes are hoist, peel, early, slots, ranges,",
     );
     assert_refused("opt --set speed=11 -", "", "--set speed=11");
     assert_refused("opt --target z80 -", "", "--target z80");

@@ -24,6 +24,7 @@ fn kept(source: &str) -> Vec<u32> {
     let code = jit::compile(&syntax::parse(source).unwrap(), Compiler::WithPass).unwrap();
     assert!(code.report.checks().removed > 0);
     let remarks = code.report.remarks().iter();
+    let remarks = remarks.filter(|remark| remark.first_trip_of.is_none());
     let kept = remarks.filter(|remark| remark.kind.traps() && !remark.outcome.is_removed());
     kept.map(|remark| remark.srcloc.bits()).collect()
 }

@@ -25,7 +25,7 @@ pub(crate) use branch_free::BranchFree;
 pub(crate) use policy::budget::{Allowances, Asker};
 pub(crate) use policy::limits::Limit;
 pub(crate) use ranges::RangeClaim;
-pub(crate) use relations::{LinearExpr, LoopRole, Region, Step, Term, TermKind, Terms};
+pub(crate) use relations::{LinearExpr, LoopRole, LoopView, Step, Term, TermKind, Terms};
 
 use crate::analysis::ssa::{
     Atom, Def, Essa, Literal, Numbering, ReadOptions, Refinement, Test, ValueNumber,

@@ -30,11 +30,21 @@ pub enum Pass {
     /// Makes the Spectre guards that stay cheaper, and lets one guard serve the accesses that it covers.
     /// Also simplifies the accesses to arrays in a 32-bit heap.
     Guards,
+    /// Makes a load once, above the loops that cannot change it, if it is safe there. Like the next two, it
+    /// does not run at [`Effort::Fast`], or at `opt_level=none`.
+    Hoist,
+    /// Copies the start of a loop's first trip, so that invariant checks and loads are made only there.
+    /// This and [`Pass::Hoist`] leave the removal to [`Pass::Early`], and do not run without it.
+    Peel,
+    /// Moves a loop's test from its top to its bottom. It does not run in an [audit](Config::audit).
+    Rotate,
 }
 
 impl Pass {
     /// Every pass, in the order in which they run.
     pub const ALL: &[Pass] = &[
+        Pass::Hoist,
+        Pass::Peel,
         Pass::Early,
         Pass::Slots,
         Pass::Ranges,
@@ -44,10 +54,14 @@ impl Pass {
         Pass::Essa,
         Pass::Tidy,
         Pass::Guards,
+        Pass::Rotate,
     ];
 
     fn name(self) -> &'static str {
         match self {
+            Pass::Hoist => "hoist",
+            Pass::Peel => "peel",
+            Pass::Rotate => "rotate",
             Pass::Early => "early",
             Pass::Slots => "slots",
             Pass::Ranges => "ranges",

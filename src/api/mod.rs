@@ -4,6 +4,7 @@ mod config;
 mod error;
 mod extensions;
 pub(crate) mod hints;
+mod loops;
 mod price;
 mod report;
 
@@ -11,6 +12,7 @@ pub use config::{AuditFailure, Config, Effort, Pass, UnknownEffort, UnknownPass}
 pub use error::Error;
 pub use extensions::{Count, ExtensionOutcome, ExtensionRemark};
 pub use hints::{Callee, HintError, Hints, LoadHint, MemoryHint, Place, ValueHint};
+pub use loops::{LoopOutcome, LoopRemark, LoopTransform, Reshaped};
 pub use price::Price;
 pub(crate) use report::Tallies;
 pub use report::{

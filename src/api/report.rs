@@ -1,8 +1,8 @@
 //! What the optimizer did: counts always, remarks on request.
 
-use super::{Count, ExtensionRemark};
+use super::{Count, ExtensionRemark, LoopRemark, Reshaped};
 use crate::Hints;
-use cranelift_codegen::ir::{Inst, SourceLoc};
+use cranelift_codegen::ir::{Block, Inst, SourceLoc};
 use rustc_hash::FxHashSet;
 use std::{fmt, ops::AddAssign};
 
@@ -18,6 +18,8 @@ pub enum CheckKind {
     SpectreGuard,
     /// A `brif` to a block that ends in `trap`.
     BranchToTrap,
+    /// A `brif` to a cold block that leaves the function in another way, as an exit to an interpreter does.
+    BranchToExit,
     /// Any other `brif`.
     Branch,
     /// `br_table`.
@@ -35,16 +37,22 @@ impl CheckKind {
         Self::OverflowTrap,
         Self::SpectreGuard,
         Self::BranchToTrap,
+        Self::BranchToExit,
         Self::Branch,
         Self::Table,
         Self::Select,
         Self::OverflowFlag,
     ];
 
-    /// Whether failing means a trap. [`Report::checks`] counts these kinds; the others may be
-    /// the program's own logic.
+    /// Whether failing means a trap.
     pub fn traps(self) -> bool {
         self <= Self::BranchToTrap
+    }
+
+    /// Whether failing means a trap or a cold exit. [`Report::checks`] counts these kinds; the others may be
+    /// the program's own logic.
+    pub fn is_check(self) -> bool {
+        self <= Self::BranchToExit
     }
 }
 
@@ -55,6 +63,7 @@ impl fmt::Display for CheckKind {
             Self::OverflowTrap => "overflow-trap",
             Self::SpectreGuard => "spectre-guard",
             Self::BranchToTrap => "branch-to-trap",
+            Self::BranchToExit => "branch-to-exit",
             Self::Branch => "branch",
             Self::Table => "table",
             Self::Select => "select",
@@ -257,6 +266,9 @@ pub struct Remark {
     pub causes: Vec<Evidence>,
     /// One guard or hint with which the check would go, if it stays and one was found.
     pub remedy: Option<Remedy>,
+    /// If this is a copy that [peeling](crate::Pass::Peel) has made for a loop's first trip: that loop's header
+    /// in the input. The check on the other trips has a remark of its own.
+    pub first_trip_of: Option<Block>,
 }
 
 /// One more fact, with which a kept check goes. Whether it is true is for the embedder to say.
@@ -289,6 +301,8 @@ pub struct Report {
     pub(crate) rules: Vec<u64>,
     pub(crate) versioned: Versioned,
     pub(crate) guards: GuardCounts,
+    pub(crate) reshaped: Reshaped,
+    pub(crate) loop_remarks: Vec<LoopRemark>,
     /// Without those of guards, of which an audit tests more than are made.
     pub(crate) rewrites: u64,
     pub(crate) steps: u64,
@@ -302,10 +316,11 @@ pub struct Report {
 }
 
 impl Report {
-    /// The count over all kinds that [trap](CheckKind::traps).
+    /// The count over all kinds that [trap or take a cold exit](CheckKind::is_check). A check that
+    /// [peeling](crate::Pass::Peel) has copied is counted twice: on the first trip, and on the others.
     pub fn checks(&self) -> Tally {
         let mut total = Tally::default();
-        for &kind in CheckKind::ALL.iter().filter(|kind| kind.traps()) {
+        for &kind in CheckKind::ALL.iter().filter(|kind| kind.is_check()) {
             total += self.tally(kind);
         }
         total
@@ -349,6 +364,17 @@ impl Report {
     /// The guarded accesses that were rewritten.
     pub fn guards(&self) -> GuardCounts {
         self.guards
+    }
+
+    /// The loads that were hoisted, and the loops that were peeled or rotated.
+    pub fn reshaped(&self) -> Reshaped {
+        self.reshaped
+    }
+
+    /// A remark on each [transform](crate::LoopTransform) of each loop of the input, by the numbers of their
+    /// headers. Empty unless [`Config::remarks`](crate::Config::remarks) is on.
+    pub fn loop_remarks(&self) -> &[LoopRemark] {
+        &self.loop_remarks
     }
 
     /// The rewrites made, as [`Config::rewrite_limit`](crate::Config::rewrite_limit) counts them.
@@ -422,6 +448,8 @@ impl AddAssign for Report {
         }
         self.versioned += other.versioned;
         self.guards += other.guards;
+        self.reshaped += other.reshaped;
+        self.loop_remarks.extend(other.loop_remarks);
         self.rewrites += other.rewrites;
         self.steps += other.steps;
         self.ran_out_of_fuel |= other.ran_out_of_fuel;
@@ -451,6 +479,18 @@ impl fmt::Display for Report {
                 f,
                 "extensions: {} before, {} after; paid: {} before, {} after",
                 all.before, all.after, paid.before, paid.after
+            )?;
+        }
+        if self.reshaped != Reshaped::default() {
+            let Reshaped {
+                hoisted_loads,
+                peeled,
+                rotated,
+                copied_insts,
+            } = self.reshaped;
+            writeln!(
+                f,
+                "hoisted {hoisted_loads} loads; peeled {peeled} loops and rotated {rotated}, which copied {copied_insts} instructions"
             )?;
         }
         if self.versioned.loops > 0 {

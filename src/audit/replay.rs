@@ -31,7 +31,7 @@ use crate::clif::opcodes::narrow_load;
 use crate::clif::points::Points;
 use crate::clif::values::{floats, home};
 use crate::domain::Width;
-use crate::passes::loops::{LoopCopies, LoopCopy};
+use crate::passes::loops::{LoopCopies, RegionCopy};
 use crate::rewrite::{before, test_equal};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
@@ -58,7 +58,7 @@ struct Replayer<'a, 'b> {
     shadows: SecondaryMap<Value, PackedOption<Value>>,
     block: Block,
     /// If the block is in the copy of a loop.
-    copy: Option<&'b LoopCopy>,
+    copy: Option<&'b RegionCopy>,
     /// Whether a store could not be replayed, so that a shadow load might miss it.
     lacks_a_store: bool,
 }

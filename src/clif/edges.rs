@@ -107,6 +107,13 @@ impl Edge {
         calls[self.index as usize] = call;
     }
 
+    /// Sends the edge to another block, with the same arguments.
+    pub fn retarget(self, func: &mut Function, block: Block) {
+        let mut call = self.call(func).deep_clone(&mut func.dfg.value_lists);
+        call.set_block(block, &mut func.dfg.value_lists);
+        self.set_call(func, call);
+    }
+
     pub fn args(self, func: &Function) -> impl ExactSizeIterator<Item = BlockArg> {
         self.call(func).args(&func.dfg.value_lists)
     }

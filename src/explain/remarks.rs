@@ -120,6 +120,7 @@ impl<'a> RemarkWriter<'a> {
             facts: self.found,
             causes: Vec::new(),
             remedy: None,
+            first_trip_of: None,
         }
     }
 

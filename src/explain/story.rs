@@ -60,7 +60,18 @@ impl Story<'_> {
         }
         self.add_causes(&mut remarks, &indices, checks, judge.analysis);
         add_remedies(&mut remarks, self);
-        self.with_early_remarks(indices.into_iter().zip(remarks))
+        let mut all = self.with_early_remarks(indices.into_iter().zip(remarks));
+        all.iter_mut()
+            .for_each(|(_, remark)| self.mark_first_trip(remark));
+        all
+    }
+
+    /// Tells the remark on a peeled copy of a check from that on the check itself.
+    fn mark_first_trip(&self, remark: &mut Remark) {
+        let block = [self.input, self.unchanged]
+            .into_iter()
+            .find_map(|func| func.layout.inst_block(remark.inst));
+        remark.first_trip_of = block.and_then(|block| self.naming.loops.first_trip_of(block));
     }
 
     fn writer<'w>(&'w self, func: &'w Function, analysis: &'w mut Analysis) -> RemarkWriter<'w> {
@@ -105,8 +116,9 @@ impl Story<'_> {
             };
             let evidence = |expr| Evidence {
                 text: format!(
-                    "{}, tested before {header}",
-                    wording.inequality(analysis.terms(), &expr)
+                    "{}, tested before {}",
+                    wording.inequality(analysis.terms(), &expr),
+                    self.naming.loops.name(*header)
                 ),
                 srcloc: SourceLoc::default(),
             };

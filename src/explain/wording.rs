@@ -6,6 +6,7 @@ use crate::clif::values::definition;
 pub(super) use crate::domain::number;
 use crate::domain::{Arithmetic, BinaryOp, Order, Sign};
 use crate::passes::forwarding::Forwarding;
+use crate::passes::loops::Journal;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, InstructionData, Value};
@@ -19,11 +20,13 @@ pub(crate) struct Naming<'a> {
     /// Values with lower numbers were in the input.
     pub input_values: usize,
     pub forwarding: &'a Forwarding,
+    pub loops: &'a Journal,
 }
 
 impl Naming<'_> {
     fn of(self, value: Value) -> Option<Value> {
         let value = self.forwarding.first_load_of(value).unwrap_or(value);
+        let value = self.loops.origin(value);
         (value.index() < self.input_values).then_some(value)
     }
 }

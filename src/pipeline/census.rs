@@ -155,12 +155,13 @@ impl Census {
         let has_costly = is_all_worth_it || costly >= self.insts;
         let worthwhile = Pass::ALL.iter().copied().filter(|&pass| {
             let can_pay = match pass {
+                Pass::Hoist | Pass::Peel | Pass::Early | Pass::Guards | Pass::Rotate => false,
                 Pass::Essa => true,
                 _ if config.effort == Effort::Fast => false,
                 Pass::Rules | Pass::Widths => has_costly,
                 _ => has_checks || has_costly,
             };
-            can_pay && config.runs(pass) && !matches!(pass, Pass::Early | Pass::Guards)
+            can_pay && config.runs(pass)
         });
         let versions_loops = config.versions_loops() && self.has_loops;
         config

@@ -8,6 +8,7 @@ mod module;
 mod phases;
 mod query;
 mod record;
+mod reshaping;
 mod timings;
 mod versioning;
 
@@ -170,7 +171,8 @@ impl Optimizer {
         let mut run = |ctx: &mut Context, config: Config| {
             let mut record = cfg!(debug_assertions).then(Record::default);
             let report = self.run_phases(ctx, isa, hints, &config, record.as_mut())?;
-            let counts = (report.rewrites, report.steps, report.rules.clone());
+            let rewrites = report.rewrites - report.reshaped.rotated;
+            let counts = (rewrites, report.steps, report.rules.clone());
             Ok::<_, Error>((report, (record, counts)))
         };
         let mut clone = Context::for_function(ctx.func.clone());

@@ -1,7 +1,8 @@
 //! The way of a function, phase by phase.
 //!
 //! ```text
-//! prepare -> early stage -> e-graph -> census -> expose -> decide -> version -> apply -> audit, explain -> commit -> tidy -> guards
+//! prepare -> hoist, peel -> early stage -> e-graph -> census
+//!     -> expose -> decide -> version -> apply -> audit, explain -> commit -> tidy -> guards -> rotate
 //! ```
 //!
 //! Two rules of order make it sound, and the phases' types hold both. All checks are [`Decided`] before any
@@ -25,7 +26,7 @@ use crate::passes::early::{self, Early};
 use crate::passes::essa;
 use crate::passes::forwarding::{Forwarding, ForwardingOptions};
 use crate::passes::guards::{self, GuardOptions, Guards, SizeTests};
-use crate::passes::loops::Versioning;
+use crate::passes::loops::{Loops, Versioning};
 use crate::passes::null_tests::test_oldest_references;
 use crate::passes::peephole::Peephole;
 use crate::passes::tidy::Tidy;
@@ -46,6 +47,7 @@ pub(super) struct Buffers {
     pub stores: StoreGuards,
     pub census: Census,
     objects: Objects,
+    pub loops: Loops,
     early: Early,
     forwarding: Forwarding,
     guards: Guards,
@@ -111,7 +113,7 @@ impl Decisions {
 }
 
 /// The function as it was before the early stage.
-struct Input {
+pub(super) struct Input {
     /// Values with lower numbers are the embedder's.
     values: usize,
     /// Kept only for an audit or for remarks.
@@ -150,7 +152,12 @@ impl Run<'_> {
     /// The function has been verified, and the hints fit it.
     pub fn all_phases(mut self, hints: &Hints) -> Result<Report, Error> {
         let mut input = self.prepare(hints)?;
-        self.early_stage(&mut input)?;
+        let has_loops = self.find_loops();
+        if has_loops {
+            self.early_stage_with_loops(&mut input)?;
+        } else {
+            self.early_stage(&mut input)?;
+        }
         self.egraph()?;
         let late = self.census();
         if late.runs_any() || late.keeps_proofs() {
@@ -173,17 +180,22 @@ impl Run<'_> {
             self.finish_early();
         }
         self.guards(hints);
+        if has_loops {
+            self.rotate();
+        }
+        self.report.reshaped = self.buffers.loops.counts;
+        self.report.loop_remarks = self.buffers.loops.journal.take();
         self.report.rewrites += self.buffers.editor.rewrites();
         self.ctx.verify_if(self.isa)?;
         Ok(self.report)
     }
 
-    fn end(&mut self, phase: &'static str) {
+    pub(super) fn end(&mut self, phase: &'static str) {
         trace!("after the phase `{phase}`:\n{}", self.ctx.func);
         self.timer.end(phase);
     }
 
-    fn has_egraph(&self) -> bool {
+    pub(super) fn has_egraph(&self) -> bool {
         midend::has_egraph(self.isa, self.config)
     }
 
@@ -230,7 +242,7 @@ impl Run<'_> {
 
     /// Removes the aliases, and the parameters that copy one value. Cranelift's pass costs more than ours,
     /// and finds more only where a loop has two entries or ours gives up.
-    fn remove_copies(&mut self) -> Result<(), Error> {
+    pub(super) fn remove_copies(&mut self) -> Result<(), Error> {
         let Buffers {
             editor,
             tidy,
@@ -265,7 +277,8 @@ impl Run<'_> {
         }
     }
 
-    fn early_stage(&mut self, input: &mut Input) -> Result<(), Error> {
+    pub(super) fn early_stage(&mut self, input: &mut Input) -> Result<(), Error> {
+        input.steps.clear();
         input.func = self.config.keeps_proofs().then(|| self.ctx.func.clone());
         if self.config.runs(Pass::Early) {
             self.follow_objects(input);
@@ -378,6 +391,7 @@ impl Run<'_> {
             editor,
             decisions,
             versioning,
+            loops,
             ..
         } = self.buffers;
         decisions.compute(
@@ -395,6 +409,7 @@ impl Run<'_> {
                 ctx: self.ctx,
                 decisions,
                 hints,
+                loops,
                 assumptions: self.assumptions,
             };
             versioned = subject.version_loops(versioning, late, self.isa, editor.rewrites_left());
@@ -511,6 +526,7 @@ impl Run<'_> {
             forwarding,
             decisions,
             versioning,
+            loops,
             widths,
             ..
         } = self.buffers;
@@ -529,6 +545,7 @@ impl Run<'_> {
             naming: Naming {
                 input_values: input.values,
                 forwarding,
+                loops: &loops.journal,
             },
             has_checks_off: !self.config.removes_checks(),
         };

@@ -10,7 +10,7 @@ use super::phases::{Decisions, options};
 use crate::analysis::Analysis;
 use crate::analysis::memory::HintTable;
 use crate::passes::checks::{Checks, Judge};
-use crate::passes::loops::{LoopCopies, Versioning};
+use crate::passes::loops::{LoopCopies, Loops, Versioning};
 use crate::rewrite::Assumptions;
 use crate::{Config, Outcome, Versioned};
 use cranelift_codegen::ir::Inst;
@@ -41,6 +41,7 @@ pub(super) struct Subject<'a> {
     pub ctx: &'a mut Context,
     pub decisions: &'a mut Decisions,
     pub hints: &'a mut HintTable,
+    pub loops: &'a mut Loops,
     pub assumptions: Assumptions,
 }
 
@@ -55,6 +56,7 @@ impl Subject<'_> {
         let first = &*self.decisions;
         versioning.plan(
             self.ctx,
+            self.loops,
             &first.snapshot,
             &first.checks,
             options(config, isa, self.hints),
@@ -89,7 +91,7 @@ impl Subject<'_> {
 
             let mut analysis = Box::<Analysis>::default();
             analysis.compute(&ctx, &decisions.snapshot, options);
-            analysis.focus_on(copies.loops.iter().map(|copy| copy.header).collect());
+            analysis.focus_on(copies.headers.iter().copied().collect());
             let mut checks = Checks::default();
             checks.find(&ctx.func, &decisions.snapshot, &analysis, self.assumptions);
             checks
@@ -107,10 +109,12 @@ impl Subject<'_> {
 
             let lost = (decisions.checks.all.iter())
                 .filter(|each| {
-                    each.check.kind.traps() && each.verdict.edit.is_none() && went(each.check.inst)
+                    each.check.kind.is_check()
+                        && each.verdict.edit.is_none()
+                        && went(each.check.inst)
                 })
                 .map(|each| copies.origin(each.check.inst));
-            if !versioning.review(self.ctx, &copies, &checks, lost) {
+            if !versioning.review(self.ctx, self.loops, &copies, &checks, lost) {
                 continue;
             }
             let rewrites = decisions.checks.decided().count() + checks.all.len();
@@ -130,6 +134,7 @@ impl Subject<'_> {
                         .unwrap_or(Outcome::NotTried),
                 );
             }
+            versioning.commit(self.loops, &copies);
             let versioned = VersionedLoops {
                 counts: versioning.counts(),
                 steps: first.analysis.steps() + analysis.steps(),

@@ -57,6 +57,11 @@ impl Editor {
         allowed
     }
 
+    /// Goes back to an earlier count of rewrites, when the function has been put back as it was then.
+    pub fn rewind(&mut self, rewrites: u64) {
+        self.rewrites = rewrites;
+    }
+
     pub fn audits(&self) -> bool {
         self.audit
     }

@@ -8,6 +8,7 @@ mod hints;
 mod kernels;
 mod layers;
 mod limits;
+mod loops;
 mod metadata;
 #[cfg(feature = "module")]
 mod module;

@@ -84,7 +84,7 @@ impl Builder<'_, '_> {
     }
 
     pub fn stop_unless(&mut self, passes: Passes) {
-        let (code, shape) = (self.trap_code(), self.tape.below(8));
+        let (code, shape) = (self.trap_code(), self.tape.below(9));
         match (shape, passes) {
             (0..4, Passes::IfNonzero(value)) => drop(self.code.ins().trapz(value, code)),
             (0..4, Passes::IfZero(value)) => drop(self.code.ins().trapnz(value, code)),
@@ -92,7 +92,10 @@ impl Builder<'_, '_> {
                 let [failed, passed] = self.blocks();
                 self.branch(passes, passed, failed);
                 self.resume(failed);
-                if shape == 4 {
+                if shape == 4 || shape == 8 {
+                    if shape == 8 {
+                        self.code.set_cold_block(failed);
+                    }
                     self.mark();
                     self.leave();
                 } else {

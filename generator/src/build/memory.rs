@@ -13,7 +13,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 // The layout of the buffer.
 /// The address of one of the `RECORDS`.
 const POINTER: i32 = 0;
-const LOG: i32 = 8;
+pub const LOG: i32 = 8;
 /// Two fields that a hint relates.
 pub const PAIR: [i32; 2] = [16, 24];
 /// Two records with the same cells.

@@ -17,6 +17,7 @@ mod joins;
 mod loops;
 mod memory;
 mod movable;
+mod objects;
 mod operations;
 mod relations;
 mod stores;
@@ -230,6 +231,7 @@ impl<'a, 'b> Builder<'a, 'b> {
             (3 * in_loop, Self::leave_iteration),
             (9 * nests, Self::conditional),
             (12 * nests, Self::counted_loop),
+            (3 * nests, Self::loop_over_array),
             (2 * nests, Self::guard_in_each_arm),
             (3 * nests, Self::switch),
             (nests, Self::maze),

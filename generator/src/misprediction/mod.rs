@@ -15,7 +15,8 @@
 //! At `speed` the input has had the early stage too, since merged loads change which needless stores the
 //! e-graph drops. The early stage is tested at `none`.
 //!
-//! Loops are not versioned here, since the input has no path that matches a test before a loop.
+//! Loops are not versioned here, since the input has no path that matches a test before a loop. Nor are
+//! loads hoisted, since the input need not make a load that is safe anywhere.
 
 mod machine;
 mod paths;
@@ -29,7 +30,7 @@ use crate::campaign::bytes_of;
 use crate::case::Case;
 use crate::inputs;
 use crate::tape::Tape;
-use clif_prove::{Config, Effort, Hints, Optimizer, Pass};
+use clif_prove::{Config, Effort, Hints, Optimizer, Pass, Report};
 use clif_prove_jit::{host_isa, number_instructions};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
@@ -115,21 +116,23 @@ impl Simulation {
         let isa = &*isas[rng.usize(..2)];
         let config = Config::default()
             .harden(self.harden)
-            .pass(Pass::Guards, false);
+            .pass(Pass::Guards, false)
+            .pass(Pass::Hoist, false);
         let reference = match isa.flags().opt_level() {
             OptLevel::None => config.clone().only([]),
             _ => config.clone().effort(Effort::Fast).pass(Pass::Tidy, false),
         };
         let (input, _) = optimize(&case, reference, isa);
-        let (output, rewrites) = optimize(&case, config, isa);
+        let (output, report) = optimize(&case, config, isa);
         findings.functions += 1;
-        findings.rewritten += u64::from(rewrites > 0);
+        findings.rewritten += u64::from(report.rewrites() > 0);
 
-        let mut search = Search::new(&case, &input, &output);
+        let is_peeled = report.reshaped().peeled > 0;
+        let mut search = Search::new(&case, &input, &output, is_peeled);
         let mut calls = inputs::choose(&case, 0, &mut rng);
         calls.truncate(RUNS);
         for call in &calls {
-            let path = Path::of(&case, &output, call, &mut rng);
+            let path = Path::of(&case, &output, is_peeled, call, &mut rng);
             match search.compare(call, &path) {
                 Verdict::Same => findings.mispredicted += u64::from(path.is_mispredicted),
                 Verdict::Undecided => findings.undecided += 1,
@@ -158,8 +161,8 @@ fn isa(opt_level: &str) -> OwnedTargetIsa {
     host_isa(&Flags::new(flags)).expect("Cranelift knows the host")
 }
 
-/// The subject with a source location of its own on each branch, and the number of rewrites.
-fn optimize(case: &Case, config: Config, isa: &dyn TargetIsa) -> (Function, u64) {
+/// The subject with a source location of its own on each branch.
+fn optimize(case: &Case, config: Config, isa: &dyn TargetIsa) -> (Function, Report) {
     let (mut ctx, mut hints) = (
         Context::for_function(number_instructions(case.subject())),
         Hints::new(),
@@ -169,7 +172,7 @@ fn optimize(case: &Case, config: Config, isa: &dyn TargetIsa) -> (Function, u64)
         added.expect("the generator's hints can be read");
     }
     let report = Optimizer::new(config).optimize(&mut ctx, isa, &hints);
-    (ctx.func, report.expect("the case is valid").rewrites())
+    (ctx.func, report.expect("the case is valid"))
 }
 
 impl fmt::Display for Findings {

@@ -3,6 +3,9 @@
 //! A branch that the output still has is known by its source location, and the input takes the recorded
 //! edge. A branch that the pass removed always goes one way, but which is not recorded. Nor is the edge
 //! that stands in for a table's default. Each such unknown is a [`Guess`], and all combinations are tried.
+//! If a loop has been peeled, a branch may have gone from one copy and stayed in the other. It is then a guess,
+//! each time that the input meets it, whether the output did. Nor are stores compared then, since the e-graph drops
+//! other needless ones from a copy.
 
 use super::machine::{self, Branch, Driver, Effect, Stop};
 use crate::case::Case;
@@ -15,6 +18,8 @@ use std::collections::{HashMap, HashSet};
 const MAX_STEPS: usize = 80;
 /// The most combinations of guesses that are tried for one path.
 const MAX_TRIES: usize = 500;
+/// A wrong guess may keep the input in a loop for good.
+const MAX_MEETINGS: usize = 1000;
 
 #[derive(Debug, PartialEq, Eq)]
 enum Step {
@@ -32,10 +37,17 @@ pub struct Path {
 }
 
 impl Path {
-    pub fn of(case: &Case, output: &Function, input: &Input, rng: &mut Rng) -> Self {
+    pub fn of(
+        case: &Case,
+        output: &Function,
+        is_peeled: bool,
+        input: &Input,
+        rng: &mut Rng,
+    ) -> Self {
         let mut recorder = Recorder {
             path: Self::default(),
             loads: Vec::new(),
+            is_peeled,
             wrong_one_in: [2, 4, 16, u32::MAX][rng.usize(..4)],
             rng,
         };
@@ -47,6 +59,7 @@ impl Path {
 struct Recorder<'a> {
     path: Path,
     loads: Vec<u64>,
+    is_peeled: bool,
     wrong_one_in: u32,
     rng: &'a mut Rng,
 }
@@ -75,6 +88,9 @@ impl Driver for Recorder<'_> {
     }
 
     fn effect(&mut self, effect: Effect) -> Result<(), Stop> {
+        if self.is_peeled && matches!(effect, Effect::Store { .. }) {
+            return Ok(());
+        }
         self.record(Step::Effect(effect))
     }
 
@@ -112,12 +128,13 @@ pub struct Search<'a> {
     input: &'a Function,
     /// The branches of the output.
     kept: HashSet<SourceLoc>,
+    is_peeled: bool,
     /// The guesses that were right on earlier paths. They are tried first.
     learnt: HashMap<SourceLoc, usize>,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(case: &'a Case, input: &'a Function, output: &Function) -> Self {
+    pub fn new(case: &'a Case, input: &'a Function, output: &Function, is_peeled: bool) -> Self {
         let lasts = (output.layout.blocks()).filter_map(|block| output.layout.last_inst(block));
         let branches = lasts.filter(|&inst| {
             matches!(
@@ -129,6 +146,7 @@ impl<'a> Search<'a> {
             case,
             input,
             kept: branches.map(|inst| output.srcloc(inst)).collect(),
+            is_peeled,
             learnt: HashMap::new(),
         }
     }
@@ -142,6 +160,7 @@ impl<'a> Search<'a> {
                 path,
                 guesses: &mut guesses,
                 done: 0,
+                meetings: 0,
                 loads: HashSet::new(),
                 complaint: "the input does not get as far".to_owned(),
             };
@@ -172,6 +191,8 @@ struct Replay<'a> {
     guesses: &'a mut Vec<Guess>,
     /// How many steps of the path have been matched.
     done: usize,
+    /// How many guesses have been used, if each holds for only one meeting with its branch.
+    meetings: usize,
     /// The pass may drop a load, so the input may have more than the output.
     loads: HashSet<u64>,
     complaint: String,
@@ -208,6 +229,24 @@ impl Replay<'_> {
         });
         edge
     }
+
+    /// The edge that the input takes this once, or none if it takes the recorded one.
+    fn guess_once(&mut self, branch: &Branch, is_recorded: bool) -> Option<usize> {
+        if self.guesses.get(self.meetings).is_none() {
+            self.guesses.push(Guess {
+                location: branch.location,
+                edges: branch.edges + usize::from(is_recorded),
+                edge: if is_recorded {
+                    branch.edges
+                } else {
+                    branch.selected
+                },
+                tried: 1,
+            });
+        }
+        self.meetings += 1;
+        Some(self.guesses[self.meetings - 1].edge).filter(|&edge| edge < branch.edges)
+    }
 }
 
 impl Driver for Replay<'_> {
@@ -216,7 +255,16 @@ impl Driver for Replay<'_> {
 
     fn branch(&mut self, branch: Branch) -> Result<usize, Stop> {
         let (recorded, _) = self.path.steps.get(self.done).ok_or(Stop)?;
-        if !self.search.kept.contains(&branch.location) {
+        if self.search.is_peeled {
+            if self.meetings >= MAX_MEETINGS {
+                return Err(Stop);
+            }
+            let is_recorded =
+                matches!(*recorded, Step::Branch(location, _) if location == branch.location);
+            if let Some(edge) = self.guess_once(&branch, is_recorded) {
+                return Ok(edge);
+            }
+        } else if !self.search.kept.contains(&branch.location) {
             return Ok(self.guess(&branch, branch.selected));
         }
         let edge = match *recorded {
@@ -225,12 +273,22 @@ impl Driver for Replay<'_> {
         };
         self.expect(&Step::Branch(branch.location, edge))?;
         if branch.is_table && edge == 0 {
+            let first = Branch {
+                selected: 0,
+                ..branch
+            };
+            if self.search.is_peeled {
+                return Ok(self.guess_once(&first, false).unwrap_or(0));
+            }
             return Ok(self.guess(&branch, 0));
         }
         Ok(edge)
     }
 
     fn effect(&mut self, effect: Effect) -> Result<(), Stop> {
+        if self.search.is_peeled && matches!(effect, Effect::Store { .. }) {
+            return Ok(());
+        }
         self.expect(&Step::Effect(effect))
     }
 

@@ -65,7 +65,7 @@ mod tests;
 mod trips;
 
 pub(crate) use linear::LinearExpr;
-pub(crate) use projection::{LoopRole, Region};
+pub(crate) use projection::{LoopRole, LoopView};
 pub(crate) use terms::{Term, TermKind, Terms};
 
 use super::Asker;

@@ -30,11 +30,15 @@ const MAX_GOALS: u32 = 96;
 const MAX_DEPTH: Depth = 14;
 /// How deep the search looks whether a requirement is known to hold already.
 const REQUIREMENT_DEPTH: Depth = 2;
+/// The same, for whether it is known to fail. That takes the loop's test and its counter's first value.
+const REFUTATION_DEPTH: Depth = 4;
 /// What a test may demand for the sake of a value that is known only by its range. An array that a
 /// byte indexes is likely to have 256 elements; one that 16 bits index seldom has 65,536. A memory
 /// has room to spare.
 const MAX_DEMAND_OF_ARRAY: i128 = 1 << 11;
 const MAX_DEMAND: i128 = 1 << 20;
+/// A goal with so large a constant only says that a sum does not wrap.
+const MIN_ROOM_TO_WRAP: i128 = 1 << 30;
 
 /// What a branch or a trap is to a loop. The conditions of exits are tried first, and those of checks never.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +50,7 @@ pub(crate) enum LoopRole {
 }
 
 /// A loop with one way in, and what can be computed there.
-pub(crate) trait Region {
+pub(crate) trait LoopView {
     fn header(&self) -> Block;
     fn role(&self, inst: Inst) -> LoopRole;
     fn has_vn(&self, essa: &Essa, vn: ValueNumber) -> bool;
@@ -65,7 +69,7 @@ impl Analysis {
         &mut self,
         atom: Atom,
         site: Site,
-        region: &dyn Region,
+        region: &dyn LoopView,
     ) -> Option<Vec<LinearExpr>> {
         let way_in = self.essa.points.gate(region.header())?.site();
         let steps = crate::analysis::Allowances::of(crate::Effort::Thorough).steps(Asker::Check);
@@ -92,6 +96,14 @@ impl Analysis {
         };
         found.then_some(projection.required)
     }
+
+    /// Whether `expr >= 0` is false in every run that gets to the site.
+    pub fn refutes(&mut self, expr: &LinearExpr, site: Site) -> bool {
+        let steps = crate::analysis::Allowances::of(crate::Effort::Thorough).steps(Asker::Check);
+        let mut search = self.relations.search(&self.essa, &mut self.executed, steps);
+        let negated = expr.scaled(-1).and_then(|negated| negated.offset(-1));
+        negated.is_some_and(|goal| search.prove(goal, GoalContext::at(site), REFUTATION_DEPTH))
+    }
 }
 
 /// Where a goal is, and how the projection got there.
@@ -108,7 +120,7 @@ struct Position {
 
 struct Projection<'a> {
     search: Search<'a>,
-    region: &'a dyn Region,
+    region: &'a dyn LoopView,
     way_in: Site,
     required: Vec<LinearExpr>,
     goals_left: u32,
@@ -436,7 +448,16 @@ impl Projection<'_> {
             MAX_DEMAND
         };
         let rest = goal.substitute(term, &LinearExpr::number(worst));
+        // `len - i - 1 >= 0` with the least `len` would test `i` against a constant, and not against the length.
+        let loses_bound = |rest: &LinearExpr| {
+            is_data
+                && coefficient > 0
+                && !rest.is_number()
+                && rest.parts().all(|(_, coefficient)| coefficient < 0)
+                && rest.constant < MIN_ROOM_TO_WRAP
+        };
         coefficient.saturating_mul(worst) >= -limit
+            && !rest.as_ref().is_some_and(loses_bound)
             && rest.is_some_and(|rest| self.require(rest, position))
     }
 }

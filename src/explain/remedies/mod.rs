@@ -33,9 +33,9 @@ pub(super) fn add_remedies(remarks: &mut [Remark], story: &Story<'_>) {
         return;
     }
     let mut func = story.unchanged.clone();
-    let names = Names::restore(&mut func, story.naming.input_values);
+    let names = Names::restore(&mut func, story.naming);
     let mut trial = Trial::new(func, story.options);
-    trial.has_traps = remarks.iter().any(|remark| remark.kind.traps());
+    trial.has_traps = remarks.iter().any(|remark| remark.kind.is_check());
     let mut known = Analysis::default();
     trial.read(&mut known);
     trial.left = MIN_TRIALS.max(TRIED_INSTS / known.points().inst_count().max(1));

@@ -1,6 +1,7 @@
 //! The names by which the embedder knows the values that a remedy may speak of.
 
 use crate::clif::values::{after_definition, definition, iconst};
+use crate::explain::Naming;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, Opcode, Value};
 use rustc_hash::FxHashSet;
@@ -10,14 +11,14 @@ pub(super) struct Names(SecondaryMap<Value, PackedOption<Value>>);
 impl Names {
     /// The mid-end repeats a mask under a new name in each block that uses it, where no test before a
     /// loop could see it. So each mask of the input is put into `func` once more, beside its operand.
-    pub fn restore(func: &mut Function, input_values: usize) -> Self {
+    pub fn restore(func: &mut Function, naming: Naming<'_>) -> Self {
         let (mut names, mut restored) = (SecondaryMap::new(), FxHashSet::default());
-        let inputs = func
-            .dfg
-            .values()
-            .take_while(|value| value.index() < input_values);
-        for value in inputs.collect::<Vec<_>>() {
-            names[value] = value.into();
+        for value in Vec::from_iter(func.dfg.values()) {
+            let origin = naming.loops.origin(value);
+            if origin.index() >= naming.input_values {
+                continue;
+            }
+            names[value] = origin.into();
             if let Some((opcode, operand, mask)) = as_mask(func, value)
                 && restored.insert((opcode, operand, mask))
                 && let Some(mut cursor) = after_definition(func, operand)
@@ -25,7 +26,7 @@ impl Names {
                 let ty = cursor.func.dfg.value_type(operand);
                 let mask = cursor.ins().iconst(ty, mask);
                 let (inst, dfg) = cursor.ins().Binary(opcode, ty, operand, mask);
-                names[dfg.first_result(inst)] = value.into();
+                names[dfg.first_result(inst)] = origin.into();
             }
         }
         Self(names)

@@ -74,6 +74,14 @@ pub(crate) fn kind(func: &Function, block: Block, opcode: Opcode) -> Option<Chec
         Opcode::Brif if outgoing(func, block).any(|(_, target)| ends_in_trap(func, target)) => {
             CheckKind::BranchToTrap
         }
+        Opcode::Brif
+            if outgoing(func, block)
+                .filter(|&(_, target)| is_cold_exit(func, target))
+                .count()
+                == 1 =>
+        {
+            CheckKind::BranchToExit
+        }
         Opcode::Brif => CheckKind::Branch,
         Opcode::BrTable => CheckKind::Table,
         Opcode::Select => CheckKind::Select,
@@ -109,7 +117,7 @@ impl Check {
                     sum.map(|sum| Question::Atom(Atom::Fits(Sign::Unsigned, sum))),
                 )
             }
-            CheckKind::Branch | CheckKind::BranchToTrap => {
+            CheckKind::Branch | CheckKind::BranchToTrap | CheckKind::BranchToExit => {
                 let (condition, (likely, role)) = (first(), role(func, analysis, site, inst));
                 (
                     Shape::Branch {
@@ -192,23 +200,35 @@ enum Fate {
 }
 
 impl Fate {
-    fn of(func: &Function, mut block: Block) -> Self {
+    fn of(func: &Function, block: Block) -> Self {
         if ends_in_trap(func, block) {
-            return Self::Traps;
+            Self::Traps
         } else if func.layout.is_cold(block) {
-            return Self::IsCold;
+            Self::IsCold
+        } else if leaves(func, block) {
+            Self::Leaves
+        } else {
+            Self::GoesOn
         }
-        for _ in 0..=MAX_JUMPS_TO_EXIT {
-            match func
-                .layout
-                .last_inst(block)
-                .map(|last| destinations(func, last))
-            {
-                Some([]) => return Self::Leaves,
-                Some([next]) => block = next.block(&func.dfg.value_lists),
-                _ => break,
-            }
-        }
-        Self::GoesOn
     }
+}
+
+fn is_cold_exit(func: &Function, block: Block) -> bool {
+    func.layout.is_cold(block) && leaves(func, block)
+}
+
+/// Whether a run that enters the block leaves the function, with no branch on the way.
+fn leaves(func: &Function, mut block: Block) -> bool {
+    for _ in 0..=MAX_JUMPS_TO_EXIT {
+        match func
+            .layout
+            .last_inst(block)
+            .map(|last| destinations(func, last))
+        {
+            Some([]) => return true,
+            Some([next]) => block = next.block(&func.dfg.value_lists),
+            _ => break,
+        }
+    }
+    false
 }

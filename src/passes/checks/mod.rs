@@ -84,7 +84,7 @@ impl Checks {
         for round in [(true, true), (true, false), (false, true), (false, false)] {
             for Decision { check, verdict } in &mut self.all {
                 let is_in_loop = judge.analysis.points().seems_in_loop(check.site.block);
-                let is_check = check.kind.traps() || check.kind == CheckKind::OverflowFlag;
+                let is_check = check.kind.is_check() || check.kind == CheckKind::OverflowFlag;
                 if (is_check, is_in_loop) != round
                     || !is_wanted(check.inst)
                     || judge.analysis.is_dead(check.site.block)
@@ -99,9 +99,9 @@ impl Checks {
         }
     }
 
-    /// Whether the function says which of its branches are checks, by trapping when they fail.
+    /// Whether the function says which of its branches are checks, by a trap or a cold exit when they fail.
     pub fn has_traps(&self) -> bool {
-        self.all.iter().any(|each| each.check.kind.traps())
+        self.all.iter().any(|each| each.check.kind.is_check())
     }
 
     /// The instructions whose verdict is an edit.

@@ -1,68 +1,85 @@
-//! Copies a loop, with all that hangs on its instructions.
+//! The one copier: it copies a region, with all that hangs on its instructions.
+//!
+//! A copy has its original's source locations, stack maps, debug tags, value labels, cold marks and hints, and
+//! jump and exception tables of its own. Its edges out of the region lead where the original's do. So a run
+//! does the same whether it enters the one or the other.
 
-use super::bodies::Body;
+use super::region::Region;
+use crate::analysis::memory::HintTable;
 use crate::clif::edges::{Edge, clone_table, outgoing};
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::FxHashMap;
 
-/// The copy of each part of a loop.
-pub(crate) struct LoopCopy {
-    pub header: Block,
+/// The copy of each part of a region.
+#[derive(Default)]
+pub(crate) struct RegionCopy {
     pub blocks: FxHashMap<Block, Block>,
     pub insts: FxHashMap<Inst, Inst>,
     pub values: FxHashMap<Value, Value>,
 }
 
-/// Sends `entry` to a copy of the loop, and marks the original cold. No value of the loop may be
-/// used outside it.
-pub(super) fn copy_loop(func: &mut Function, body: &Body, entry: Edge) -> LoopCopy {
-    let (mut blocks, mut insts, mut values) = (
-        FxHashMap::default(),
-        FxHashMap::default(),
-        FxHashMap::default(),
-    );
-    let mut last = entry.from;
-    for &block in &body.blocks {
-        let copy = func.dfg.make_block();
-        func.layout.insert_block_after(copy, last);
+/// How long a run stays in a copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trips {
+    /// The copy's back edges lead to the original header.
+    First,
+    All,
+}
+
+/// Sends the `entries` to a copy of the region. No value of the region may be used outside it.
+pub(super) fn copy_region(
+    func: &mut Function,
+    hints: &mut HintTable,
+    region: &Region,
+    entries: &[Edge],
+    trips: Trips,
+) -> RegionCopy {
+    let mut copy = RegionCopy::default();
+    copy.insts.reserve(region.size);
+    copy.values.reserve(region.size);
+    for &block in &region.blocks {
+        let new = func.dfg.make_block();
+        func.layout.insert_block(new, region.header);
+        copy.fill(func, hints, block, new);
+    }
+    let inner = (region.blocks.iter())
+        .flat_map(|block| outgoing(func, copy.blocks[block]))
+        .filter(|&(_, target)| trips == Trips::All || target != region.header);
+    let entries = entries.iter().map(|&entry| (entry, region.header));
+    for (edge, target) in Vec::from_iter(inner.chain(entries)) {
+        if let Some(&new) = copy.blocks.get(&target) {
+            edge.retarget(func, new);
+        }
+    }
+    copy
+}
+
+impl RegionCopy {
+    /// Makes the empty block `new` a copy of `block`.
+    fn fill(&mut self, func: &mut Function, hints: &mut HintTable, block: Block, new: Block) {
+        self.blocks.insert(block, new);
         if func.layout.is_cold(block) {
-            func.layout.set_cold(copy);
+            func.layout.set_cold(new);
         }
-        func.layout.set_cold(block);
-        for param in func.dfg.block_params(block).to_vec() {
+        for index in 0..func.dfg.num_block_params(block) {
+            let param = func.dfg.block_params(block)[index];
             let ty = func.dfg.value_type(param);
-            let new = func.dfg.append_block_param(copy, ty);
-            copy_labels(func, param, new);
-            values.insert(param, new);
+            let copy = func.dfg.append_block_param(new, ty);
+            copy_labels(func, param, copy);
+            self.values.insert(param, copy);
         }
-        for inst in Vec::from_iter(func.layout.block_insts(block)) {
-            let new = copy_inst(func, inst, &mut values);
-            func.layout.append_inst(new, copy);
+        let mut next = func.layout.first_inst(block);
+        while let Some(inst) = next {
+            let copy = copy_inst(func, inst, &mut self.values);
+            func.layout.append_inst(copy, new);
             for index in 0..func.dfg.inst_results(inst).len() {
-                let [from, to] = [inst, new].map(|each| func.dfg.inst_results(each)[index]);
+                let [from, to] = [inst, copy].map(|each| func.dfg.inst_results(each)[index]);
                 copy_labels(func, from, to);
             }
-            insts.insert(inst, new);
+            hints.copy(inst, copy);
+            self.insts.insert(inst, copy);
+            next = func.layout.next_inst(inst);
         }
-        blocks.insert(block, copy);
-        last = copy;
-    }
-    let inner = body
-        .blocks
-        .iter()
-        .flat_map(|block| outgoing(func, blocks[block]));
-    for (edge, target) in Vec::from_iter(inner.chain([(entry, body.header)])) {
-        if let Some(&copy) = blocks.get(&target) {
-            let mut call = edge.call(func);
-            call.set_block(copy, &mut func.dfg.value_lists);
-            edge.set_call(func, call);
-        }
-    }
-    LoopCopy {
-        header: blocks[&body.header],
-        blocks,
-        insts,
-        values,
     }
 }
 

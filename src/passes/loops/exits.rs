@@ -1,147 +1,178 @@
-//! Makes the values of a loop leave it only as arguments, so that a copy can pass its own.
+//! Makes the values of a region leave it only as arguments, so that a copy can pass its own.
 //!
-//! Call a block a *landing* if it is outside the loop and its immediate dominator is inside. Every
-//! use after the loop is dominated by one landing, and no way from there to the use passes the
+//! Call a block a *landing* if it is outside the region and its immediate dominator is inside. Every
+//! use outside the region is dominated by one landing, and no way from there to the use passes the
 //! definition without passing the landing again. So only landings need parameters.
+//!
+//! No landing may be the header of another region, or its new parameters would have to leave that too.
+//! Cost: one walk of the blocks below the regions, and the links that are counted.
 
-use super::bodies::Body;
 use super::copy::copy_labels;
-use crate::clif::points::{Points, Scope};
-use crate::clif::snapshot::Snapshot;
-use crate::clif::values::home;
+use super::region::Region;
+use crate::clif::edges::Incoming;
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Value};
+use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 /// Cranelift numbers a block's parameters with 16 bits.
 const MAX_PARAMS: usize = u16::MAX as usize;
 
-/// For each loop, the links that [`pass_values_out`] would add: a parameter for each value that is
-/// live at a landing, and an argument for it on each edge there from the loop or from its copy.
-/// Counting stops soon after [`Body::max_links`], so live values times exits cost no more than
-/// that.
-pub(super) fn count_links(ctx: &Context, snapshot: &Snapshot, bodies: &[Body]) -> Vec<usize> {
-    let (func, exits) = (&ctx.func, Exits::new(ctx, snapshot, bodies.iter()));
-    let mut links = vec![0; bodies.len()];
-    let (mut seen, mut uses) = (FxHashSet::default(), Vec::new());
-    for &block in exits.points.order() {
-        let values = (func.layout.block_insts(block)).flat_map(|inst| func.dfg.inst_values(inst));
-        uses.extend(values.map(|value| (value, block)));
-        while let Some((value, block)) = uses.pop() {
-            let Some((owner, landing)) = exits.landing(func, value, block) else {
-                continue;
-            };
-            let (edges, limit) = (snapshot.incoming.of(landing), bodies[owner].max_links());
-            if links[owner] > limit || !seen.insert((landing, value)) {
-                continue;
-            }
-            links[owner] += 1 + 2 * edges.len();
-            if func.dfg.num_block_params(landing) + limit > MAX_PARAMS {
-                links[owner] += limit;
-            }
-            uses.extend(edges.iter().map(|edge| (value, edge.from)));
-        }
-    }
-    links
-}
-
-pub(super) fn pass_values_out<'a>(
-    ctx: &mut Context,
-    snapshot: &Snapshot,
-    bodies: impl Iterator<Item = &'a Body>,
-) {
-    let mut exits = Exits::new(ctx, snapshot, bodies);
-    let func = &mut ctx.func;
-    let mut values = Vec::new();
-    for block in exits.points.order().to_vec() {
-        let mut next = func.layout.first_inst(block);
-        while let Some(inst) = next {
-            values.clear();
-            values.extend(func.dfg.inst_values(inst));
-            for value in &mut values {
-                *value = exits.seen_from(func, *value, block);
-            }
-            func.dfg.overwrite_inst_values(inst, values.iter().copied());
-            next = func.layout.next_inst(inst);
-        }
-    }
-    // An argument may call for another parameter, so all are made before any edge is written.
-    let mut passed = BTreeMap::<Block, Vec<Value>>::new();
-    let mut done = 0;
-    while let Some(&(landing, value)) = exits.added.get(done) {
-        for edge in snapshot.incoming.of(landing) {
-            exits.seen_from(func, value, edge.from);
-        }
-        passed.entry(landing).or_default().push(value);
-        done += 1;
-    }
-    for (landing, passed) in passed {
-        for edge in snapshot.incoming.of(landing) {
-            values.clear();
-            values.extend(
-                passed
-                    .iter()
-                    .map(|&value| exits.seen_from(func, value, edge.from)),
-            );
-            edge.push_args(func, &values);
-        }
-    }
-}
+/// The place of a region in the list that was given.
+type RegionIndex = usize;
 
 #[derive(Default)]
-struct Exits {
-    points: Points,
-    /// The number of the loop that a block is in.
-    owners: SecondaryMap<Block, Option<usize>>,
-    /// For each loop, in the order of their scopes.
-    landings: Vec<Vec<(Scope, Block)>>,
-    params: FxHashMap<(Block, Value), Value>,
-    added: Vec<(Block, Value)>,
+pub(super) struct Exits {
+    /// The number of each block in a preorder of the dominator tree.
+    preorder: SecondaryMap<Block, u32>,
+    owners: SecondaryMap<Block, Option<u32>>,
+    definers: SecondaryMap<Value, Option<u32>>,
+    /// For each region, in preorder.
+    landings: Vec<Vec<Block>>,
+    /// The values that are live at each landing.
+    live: Vec<(RegionIndex, Block, Value)>,
+    /// The instructions that use a value of a region that they are not in.
+    users: Vec<(Inst, Block)>,
 }
 
 impl Exits {
-    fn new<'a>(ctx: &Context, snapshot: &Snapshot, bodies: impl Iterator<Item = &'a Body>) -> Self {
-        let mut exits = Self::default();
-        exits.points.compute(&ctx.func, &ctx.domtree, snapshot);
-        for (index, body) in bodies.enumerate() {
-            body.blocks
-                .iter()
-                .for_each(|&block| exits.owners[block] = Some(index));
-            let children = body
-                .blocks
-                .iter()
-                .flat_map(|&block| ctx.domtree.children(block));
-            let mut landings: Vec<_> = (children.filter(|&child| !body.contains(child)))
-                .map(|block| (exits.points.scope(block), block))
-                .collect();
-            landings.sort_by_key(|(scope, _)| scope.start);
-            exits.landings.push(landings);
+    /// Finds what leaves the regions, and adds to the links of each: a parameter for each value that is live at
+    /// a landing, and an argument for it on each edge there from the region or from its copy. Counting stops
+    /// soon after a region has too many, so live values times exits cost no more than that.
+    pub fn find(ctx: &Context, incoming: &Incoming, regions: &mut [&mut Region]) -> Self {
+        let (func, mut exits) = (&ctx.func, Self::default());
+        exits.mark(func, regions);
+        let (mut seen, mut uses) = (FxHashSet::default(), Vec::new());
+        for block in exits.blocks_below(ctx) {
+            for inst in func.layout.block_insts(block) {
+                let before = uses.len();
+                let is_foreign = |&value: &Value| exits.foreign_definer(value, block).is_some();
+                uses.extend(
+                    func.dfg
+                        .inst_values(inst)
+                        .filter(is_foreign)
+                        .map(|value| (value, block)),
+                );
+                if uses.len() > before {
+                    exits.users.push((inst, block));
+                }
+            }
+        }
+        uses.reverse();
+        while let Some((value, block)) = uses.pop() {
+            let Some((index, landing)) = exits.landing(value, block) else {
+                continue;
+            };
+            let (region, edges) = (&mut regions[index], incoming.of(landing));
+            if region.has_too_many_links() || !seen.insert((landing, value)) {
+                continue;
+            }
+            exits.live.push((index, landing, value));
+            region.links += 1 + 2 * edges.len();
+            if func.dfg.num_block_params(landing) + region.max_links() > MAX_PARAMS {
+                region.links += region.max_links();
+            }
+            uses.extend(edges.iter().map(|edge| (value, edge.from)));
         }
         exits
     }
 
-    /// The value that stands for `value` in a block that it dominates.
-    fn seen_from(&mut self, func: &mut Function, value: Value, block: Block) -> Value {
-        let Some((_, landing)) = self.landing(func, value, block) else {
-            return value;
-        };
-        *self.params.entry((landing, value)).or_insert_with(|| {
-            self.added.push((landing, value));
+    fn mark(&mut self, func: &Function, regions: &[&mut Region]) {
+        self.definers.resize(func.dfg.num_values());
+        self.owners.resize(func.dfg.num_blocks());
+        self.landings.resize(regions.len(), Vec::new());
+        for (index, region) in (0..).zip(regions) {
+            for &block in &region.blocks {
+                self.owners[block] = Some(index);
+                let results =
+                    (func.layout.block_insts(block)).flat_map(|inst| func.dfg.inst_results(inst));
+                for &value in func.dfg.block_params(block).iter().chain(results) {
+                    self.definers[value] = Some(index);
+                }
+            }
+        }
+    }
+
+    /// Numbers the blocks and finds the landings. Gives the blocks that a landing dominates.
+    fn blocks_below(&mut self, ctx: &Context) -> Vec<Block> {
+        self.preorder.resize(ctx.func.dfg.num_blocks());
+        let mut pending = Vec::from_iter(ctx.func.layout.entry_block().map(|entry| (entry, false)));
+        let (mut below, mut number) = (Vec::new(), 0);
+        while let Some((block, mut is_below)) = pending.pop() {
+            number += 1;
+            self.preorder[block] = number;
+            if let Some(above) = ctx.domtree.idom(block).and_then(|idom| self.owners[idom])
+                && Some(above) != self.owners[block]
+            {
+                self.landings[above as usize].push(block);
+                is_below = true;
+            }
+            below.extend(is_below.then_some(block));
+            pending.extend(ctx.domtree.children(block).map(|child| (child, is_below)));
+        }
+        below
+    }
+
+    /// The region that defines `value`, if `block` is outside it.
+    #[inline]
+    fn foreign_definer(&self, value: Value, block: Block) -> Option<RegionIndex> {
+        let index = self.definers[value].filter(|&index| Some(index) != self.owners[block]);
+        index.map(|index| index as usize)
+    }
+
+    /// That region, and its landing above `block`, which `value` must dominate.
+    fn landing(&self, value: Value, block: Block) -> Option<(RegionIndex, Block)> {
+        let index = self.foreign_definer(value, block)?;
+        let landings = &self.landings[index];
+        let after =
+            landings.partition_point(|&landing| self.preorder[landing] <= self.preorder[block]);
+        Some((index, landings[after.checked_sub(1)?]))
+    }
+
+    /// Adds the parameters and arguments for the regions that are chosen, which must not have too many links.
+    /// Gives each value with each parameter for it, in no order.
+    pub fn pass_values_out(
+        self,
+        func: &mut Function,
+        incoming: &Incoming,
+        is_chosen: &dyn Fn(RegionIndex) -> bool,
+    ) -> impl Iterator<Item = (Value, Value)> + use<> {
+        debug_assert!(
+            self.live
+                .iter()
+                .all(|&(_, landing, _)| self.owners[landing].is_none())
+        );
+        let mut params = FxHashMap::default();
+        let mut passed = BTreeMap::<Block, Vec<Value>>::new();
+        for &(_, landing, value) in self.live.iter().filter(|&&(index, ..)| is_chosen(index)) {
             let ty = func.dfg.value_type(value);
             let param = func.dfg.append_block_param(landing, ty);
             copy_labels(func, value, param);
-            param
-        })
-    }
-
-    /// The loop that defines `value`, and its landing above `block`, if `block` is outside it.
-    fn landing(&self, func: &Function, value: Value, block: Block) -> Option<(usize, Block)> {
-        let owner =
-            self.owners[home(func, value)?].filter(|&each| Some(each) != self.owners[block])?;
-        let (landings, point) = (&self.landings[owner], self.points.scope(block).start);
-        let after = landings.partition_point(|(scope, _)| scope.start <= point);
-        Some((owner, landings[after.checked_sub(1)?].1))
+            params.insert((landing, value), param);
+            passed.entry(landing).or_default().push(value);
+        }
+        let seen_from = |value, block| match self.landing(value, block) {
+            Some((index, landing)) if is_chosen(index) => params[&(landing, value)],
+            _ => value,
+        };
+        let mut values = Vec::new();
+        for &(inst, block) in &self.users {
+            values.clear();
+            values.extend(
+                func.dfg
+                    .inst_values(inst)
+                    .map(|value| seen_from(value, block)),
+            );
+            func.dfg.overwrite_inst_values(inst, values.iter().copied());
+        }
+        for (landing, passed) in passed {
+            for edge in incoming.of(landing) {
+                values.clear();
+                values.extend(passed.iter().map(|&value| seen_from(value, edge.from)));
+                edge.push_args(func, &values);
+            }
+        }
+        params.into_iter().map(|((_, value), param)| (value, param))
     }
 }

@@ -1,230 +1,67 @@
-//! Loop versioning: a test before a loop picks between the loop and a copy of it.
-//!
-//! ```text
-//! block0:     jump block1(0)                   block0:     brif (n <=u len), block3(0), block1(0)
-//! block1(i):  trapz (i <u len), heap_oob  =>   block1(i):  the original, now cold
-//!             ...                              block3(i):  its copy, in which `i <u len` is proved
-//! ```
-//!
-//! That test is the *precheck*. A *candidate* is a check that a copy is meant to lose.
+//! Reshapes loops, so that each trip does less.
 //!
 //! | File | Job |
 //! |---|---|
-//! | `bodies` | the loops that may be copied |
-//! | `plan` | which to copy, for which checks, within the budget |
-//! | `sources`, `opening` | what a precheck may read, and the loads that it may repeat |
-//! | `precheck`, `emit` | a precheck that cannot overflow, and its code |
-//! | `exits`, `copy` | the copy |
+//! | `hoist` | loads once, above a loop, what the loop cannot change |
+//! | `peel` | copies the start of the first trip, after which invariant checks and loads are repeats |
+//! | `versioning` | tests before a loop whether its checks can fail, and runs a copy without them |
+//! | `rotate` | moves a loop's test to its bottom |
+//! | `forest`, `changes` | the loops of a function, and which loads each may change |
+//! | `region`, `exits`, `copy` | the blocks that are copied, the values that leave them, and the one copier |
+//! | `budget`, `journal` | how much a function may grow, and what became of each loop |
 //!
-//! It is sound whatever the precheck says, since both ways lead to the same code and the precheck
-//! has no effect. No check is removed here: the ordinary pass does that, if the precheck proves it.
-//!
-//! Innermost loops are disjoint, and a copy adds a bounded number of values and edges for each
-//! instruction, so the cost is linear.
+//! None of them removes a check or a load. They add code that does what the input did, and the passes that
+//! follow prove what has become needless. So a wrong guess here costs time or space, but no result.
 
-mod bodies;
+mod budget;
+mod changes;
 mod copy;
-mod emit;
 mod exits;
-mod opening;
-mod plan;
-mod precheck;
-mod sources;
+mod forest;
+mod hoist;
+mod journal;
+mod peel;
+mod region;
+mod rotate;
+mod versioning;
 
-pub(crate) use copy::LoopCopy;
+pub(crate) use copy::RegionCopy;
+pub(crate) use journal::Journal;
+pub(crate) use peel::Preview;
+pub(crate) use versioning::{LoopCopies, Versioning};
 
-use crate::Versioned;
-use crate::analysis::memory::HintTable;
-use crate::analysis::{self, Analysis};
-use crate::clif::snapshot::Snapshot;
-use crate::passes::checks::Checks;
-use crate::rewrite::Assumptions;
-use bodies::Loops;
+use crate::clif::edges::Incoming;
+use crate::{Config, LoopOutcome, LoopTransform, Reshaped};
+use budget::Budget;
+use changes::Changes;
 use cranelift_codegen::Context;
-use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
-use cranelift_codegen::ir::{Block, Inst};
-use plan::LoopPlan;
-use precheck::Precheck;
-use rustc_hash::{FxHashMap, FxHashSet};
+use forest::Forest;
 
-/// What [`Versioning::apply`] has made.
+/// What the transforms of loops share.
 #[derive(Default)]
-pub(crate) struct LoopCopies {
-    pub loops: Vec<LoopCopy>,
-    origins: FxHashMap<Inst, Inst>,
-    /// The copies of the checks that are meant to go.
-    candidates: FxHashSet<Inst>,
-    first_new: Option<Inst>,
+pub(crate) struct Loops {
+    forest: Forest,
+    changes: Changes,
+    incoming: Incoming,
+    budget: Budget,
+    pub journal: Journal,
+    pub counts: Reshaped,
 }
 
-impl LoopCopies {
-    /// The instruction of which this is a copy, or else itself.
-    pub fn origin(&self, inst: Inst) -> Inst {
-        self.origins.get(&inst).copied().unwrap_or(inst)
+impl Loops {
+    pub fn start(&mut self, config: &Config) {
+        self.budget = Budget::default();
+        self.journal.start(config.remarks);
+        self.counts = Reshaped::default();
     }
 
-    pub fn is_candidate(&self, inst: Inst) -> bool {
-        self.candidates.contains(&inst)
-    }
-
-    /// Whether the instruction is part of a copy or of a precheck.
-    pub fn is_new(&self, inst: Inst) -> bool {
-        self.first_new.is_some_and(|first| inst >= first)
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Versioning {
-    loops: Loops,
-    snapshot: Snapshot,
-    /// Of the function before any copy. The terms of the prechecks are this analysis's.
-    analysis: Analysis,
-    plans: Vec<LoopPlan>,
-    /// What may be added, in instructions or their worth in links.
-    budget: usize,
-}
-
-impl Versioning {
-    /// Proposes prechecks for the checks in innermost loops that `first` has not decided.
-    pub fn plan(
-        &mut self,
-        ctx: &Context,
-        snapshot: &Snapshot,
-        first: &Checks,
-        options: analysis::Options<'_>,
-        assumptions: Assumptions,
-    ) {
-        self.plans.clear();
-        let loops = self.loops.candidates(ctx, snapshot);
-        if loops.is_empty() {
-            return;
+    /// Says whether the input has a loop. Until more is known, each gets these `outcomes`.
+    pub fn find(&mut self, ctx: &mut Context, outcomes: &[(LoopTransform, LoopOutcome)]) -> bool {
+        let has_loops = self.forest.compute(ctx);
+        for id in self.forest.loops() {
+            self.journal
+                .open(&ctx.func, self.forest.header(id), outcomes);
         }
-        let (analysis, config) = (
-            &mut self.analysis,
-            &options.config.clone().audit(false).remarks(false),
-        );
-        analysis.compute(ctx, snapshot, analysis::Options { config, ..options });
-        analysis.focus_on(loops.iter().map(|each| each.header).collect());
-        let planner = plan::LoopPlanner {
-            func: &ctx.func,
-            incoming: &snapshot.incoming,
-            decisions: first
-                .all
-                .iter()
-                .map(|each| (each.check.inst, each))
-                .collect(),
-            config,
-            assumptions,
-        };
-        (self.plans).extend(
-            loops
-                .into_iter()
-                .filter_map(|each| planner.plan(analysis, each)),
-        );
-        let blocks = || ctx.func.layout.blocks();
-        self.budget = plan::budget(
-            bodies::size(&ctx.func, blocks()),
-            bodies::links(&ctx.func, blocks()),
-        );
-    }
-
-    pub fn has_plans(&self) -> bool {
-        !self.plans.is_empty()
-    }
-
-    /// Carries the plans out, on a clone of the function for which they were made.
-    pub fn apply(&mut self, ctx: &mut Context, hints: &mut HintTable) -> LoopCopies {
-        let mut copies = LoopCopies {
-            first_new: Some(Inst::from_u32(ctx.func.dfg.num_insts() as u32)),
-            ..LoopCopies::default()
-        };
-        let entries: Vec<_> = (self.plans.iter())
-            .map(|plan| emit::insert_precheck(&mut ctx.func, &self.analysis, plan, hints))
-            .collect();
-        ctx.flowgraph();
-        self.snapshot.compute(&ctx.func);
-        exits::pass_values_out(
-            ctx,
-            &self.snapshot,
-            self.plans.iter().map(|plan| &plan.body),
-        );
-        for (plan, entry) in self.plans.iter().zip(entries) {
-            let copy = copy::copy_loop(&mut ctx.func, &plan.body, entry);
-            for (&inst, &new) in &copy.insts {
-                hints.copy(inst, new);
-                copies.origins.insert(new, inst);
-            }
-            (copies.candidates).extend(plan.candidates.iter().map(|each| copy.insts[&each.check]));
-            copies.loops.push(copy);
-        }
-        ctx.flowgraph();
-        copies
-    }
-
-    /// Drops the candidates that were not `proved`, and the plans to blame for a `lost` check: one
-    /// that went before versioning and now stays. Then drops the plans that no longer pay or fit
-    /// the budget. Says whether the plans stand as they are.
-    pub fn review(
-        &mut self,
-        ctx: &Context,
-        copies: &LoopCopies,
-        proved: &Checks,
-        lost: impl Iterator<Item = Inst>,
-    ) -> bool {
-        self.drop_to_blame(ctx, lost);
-        let granted: FxHashSet<_> = proved
-            .decided()
-            .map(|(inst, _)| copies.origin(inst))
-            .collect();
-        self.plans.retain_mut(|plan| {
-            plan.candidates.retain(|each| granted.contains(&each.check));
-            plan.settle(self.analysis.terms())
-        });
-        plan::fit(&mut self.plans, self.budget);
-        self.counts().checks == copies.candidates.len() as u64
-    }
-
-    /// Facts from inside a loop can get lost where its two versions meet. So a check that no longer
-    /// goes is blamed on the nearest versioned loop above it or, if there is none, on all.
-    fn drop_to_blame(&mut self, ctx: &Context, lost: impl Iterator<Item = Inst>) {
-        let mut nearest = SecondaryMap::<Block, PackedOption<Block>>::new();
-        for plan in &self.plans {
-            nearest[plan.body.header] = plan.body.header.into();
-        }
-        for &block in ctx.domtree.cfg_rpo() {
-            if let Some(idom) = ctx.domtree.idom(block).filter(|_| nearest[block].is_none()) {
-                nearest[block] = nearest[idom];
-            }
-        }
-        let blamed: FxHashSet<_> = lost
-            .map(|inst| nearest[ctx.func.layout.inst_block(inst)?].expand())
-            .collect();
-        (self.plans)
-            .retain(|plan| !blamed.contains(&None) && !blamed.contains(&Some(plan.body.header)));
-    }
-
-    pub fn counts(&self) -> Versioned {
-        let mut counts = Versioned::default();
-        for plan in &self.plans {
-            counts += Versioned {
-                loops: 1,
-                checks: plan.candidates.len() as u64,
-                copied_insts: plan.body.size as u64,
-            };
-        }
-        counts
-    }
-
-    /// For each check that a copy does without: the header of its loop, and the precheck.
-    pub fn prechecks(&self) -> impl Iterator<Item = (Inst, (Block, &Precheck))> {
-        self.plans.iter().flat_map(|plan| {
-            (plan.candidates.iter())
-                .map(move |each| (each.check, (plan.body.header, &plan.precheck)))
-        })
-    }
-
-    /// The analysis that defines the terms of the prechecks.
-    pub fn analysis(&self) -> &Analysis {
-        &self.analysis
+        has_loops
     }
 }

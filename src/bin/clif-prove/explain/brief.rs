@@ -72,6 +72,7 @@ impl Check {
     fn is_hot(&self) -> bool {
         self.is_kept()
             && self.site.loop_depth > 0
+            && self.first_trip_of.is_none()
             && !matches!(self.verdict, Verdict::Pass(Outcome::Versioned))
     }
 }

@@ -60,9 +60,12 @@ impl Check {
             site: &self.site,
             heading: &self.verdict,
             is_removed: self.verdict.is_removed(),
-            label: match &*self.condition {
-                "" => String::new(),
-                condition => format!(" {goal} {condition}"),
+            label: match (&*self.condition, self.first_trip_of) {
+                ("", _) => String::new(),
+                (condition, None) => format!(" {goal} {condition}"),
+                (condition, Some(header)) => {
+                    format!(" on the first trip of {header}, {goal} {condition}")
+                }
             },
             premise,
             facts: &self.facts,

@@ -69,6 +69,9 @@ impl Explained<'_> {
                 entry.write_html(page, entry.site.loop_depth)?;
             }
         }
+        for each in self.loops.iter().filter(|each| each.is_of_interest()) {
+            writeln!(page, "<pre>{}</pre>", text(&each.to_string()))?;
+        }
 
         writeln!(
             page,

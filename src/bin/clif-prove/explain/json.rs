@@ -22,6 +22,7 @@ impl Explanation<'_> {
                     "after": function.paid_extensions.after,
                 },
                 "extensions": Vec::from_iter(function.extensions.iter().map(Extension::to_json)),
+                "loops": Vec::from_iter(function.loops.iter().map(super::loops::Loop::to_json)),
             })
         });
         json!({"version": JSON_VERSION, "file": self.file, "functions": Vec::from_iter(functions)})
@@ -39,6 +40,7 @@ impl Check {
             "facts": facts_to_json(&self.facts),
             "causes": facts_to_json(&self.causes),
             "remedy": self.remedy.as_ref().map(remedy_to_json),
+            "first_trip_of": self.first_trip_of.map(|header| header.to_string()),
         })
     }
 }

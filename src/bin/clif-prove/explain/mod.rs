@@ -7,6 +7,7 @@ mod brief;
 mod entry;
 mod html;
 mod json;
+mod loops;
 mod text;
 
 pub use brief::Brief;
@@ -19,7 +20,7 @@ use clif_prove::{
 };
 use clif_prove_jit::number_instructions;
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode, SourceLoc};
 use cranelift_codegen::isa::TargetIsa;
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -37,6 +38,7 @@ pub struct Explained<'a> {
     checks: Vec<Check>,
     paid_extensions: Count,
     extensions: Vec<Extension>,
+    loops: Vec<loops::Loop>,
 }
 
 /// An instruction of the input or, without a line, one that the mid-end made.
@@ -56,6 +58,7 @@ struct Check {
     facts: Vec<(String, Option<Site>)>,
     causes: Vec<(String, Option<Site>)>,
     remedy: Option<Remedy>,
+    first_trip_of: Option<Block>,
 }
 
 struct Extension {
@@ -127,6 +130,7 @@ pub fn function<'a>(
         facts: placed(&remark.facts),
         causes: placed(&remark.causes),
         remedy: remark.remedy.clone(),
+        first_trip_of: remark.first_trip_of,
     });
     let vanished = vanished_checks(unit, &stock).map(|(inst, kind, verdict)| Check {
         site: site(inst),
@@ -135,10 +139,16 @@ pub fn function<'a>(
         condition: String::new(),
         causes: Vec::new(),
         remedy: None,
+        first_trip_of: None,
         facts: Vec::new(),
     });
     let mut checks: Vec<_> = remarked.chain(vanished).collect();
-    checks.sort_by_key(|check| check.site.line.unwrap_or(usize::MAX));
+    checks.sort_by_key(|check| {
+        (
+            check.site.line.unwrap_or(usize::MAX),
+            check.first_trip_of.is_none(),
+        )
+    });
     let extensions = report.extension_remarks().iter().map(|remark| Extension {
         site: place(remark.inst, remark.srcloc, &"extension"),
         remark: remark.clone(),
@@ -155,6 +165,7 @@ pub fn function<'a>(
         checks,
         paid_extensions: report.paid_extensions(),
         extensions,
+        loops: loops::of(unit, &report),
     };
     *total += report;
     Ok(explained)

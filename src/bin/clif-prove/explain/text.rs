@@ -28,6 +28,9 @@ impl fmt::Display for Explained<'_> {
         let name = &self.unit.func.name;
         writeln!(f, "{BOLD}{name}: {}{BOLD:#}", self.summary())?;
         (self.checks.iter()).try_for_each(|check| self.quote(&check.entry(), f))?;
+        for each in self.loops.iter().filter(|each| each.is_of_interest()) {
+            write!(f, "\n{BOLD}{name}:{BOLD:#} {each}")?;
+        }
         if !self.extensions.is_empty() {
             let Count { before, after, .. } = self.paid_extensions;
             writeln!(

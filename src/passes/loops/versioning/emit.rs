@@ -1,6 +1,5 @@
 //! Writes a precheck on the edge into its loop: a chain of branches, each to the original on failure.
 
-use super::copy::copy_inst;
 use super::opening::OpeningStep;
 use super::plan::LoopPlan;
 use super::precheck::{Sides, leaves};
@@ -10,6 +9,7 @@ use crate::analysis::ssa::ValueNumber;
 use crate::analysis::{Analysis, LinearExpr, Term, TermKind};
 use crate::clif::edges::Edge;
 use crate::domain::Sign;
+use crate::passes::loops::copy::copy_inst;
 use crate::rewrite::reduce;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -29,7 +29,7 @@ pub(super) fn insert_precheck(
     let args: Vec<_> = body.entry.args(func).collect();
     let [first, failed] = [(); 2].map(|()| {
         let block = func.dfg.make_block();
-        func.layout.insert_block(block, body.header);
+        func.layout.insert_block(block, body.region.header);
         block
     });
     func.layout.set_cold(failed);
@@ -38,9 +38,14 @@ pub(super) fn insert_precheck(
 
     let mut cursor = FuncCursor::new(func).at_bottom(failed);
     cursor.use_srcloc(body.entry.branch);
-    cursor.ins().jump(body.header, &args);
+    cursor.ins().jump(body.region.header, &args);
     cursor.goto_bottom(first);
-    let params = cursor.func.dfg.block_params(body.header).iter().copied();
+    let params = cursor
+        .func
+        .dfg
+        .block_params(body.region.header)
+        .iter()
+        .copied();
     let mut emitter = Emitter {
         rehearsed: params
             .zip(args.iter().filter_map(|arg| arg.as_value()))
@@ -69,7 +74,7 @@ pub(super) fn insert_precheck(
     }
     Edge {
         from: emitter.block,
-        branch: emitter.cursor.ins().jump(body.header, &args),
+        branch: emitter.cursor.ins().jump(body.region.header, &args),
         index: 0,
     }
 }

@@ -4,11 +4,11 @@
 //! null, or the length not yet stored. So a precheck gets to such a load as the first trip would, past
 //! the same conditions, and with nothing written on the way.
 
-use super::bodies::Body;
 use crate::clif::edges::{Edge, Incoming, outgoing};
 use crate::clif::effects::has_effect;
 use crate::clif::flags::movable_address;
 use crate::clif::values::home;
+use crate::passes::loops::region::Region;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value};
 
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ pub(super) enum OpeningStep {
 pub(super) fn steps(
     func: &Function,
     incoming: &Incoming,
-    body: &Body,
+    body: &Region,
     truth: impl Fn(Inst) -> Option<bool>,
 ) -> Vec<OpeningStep> {
     let (mut steps, mut block) = (Vec::new(), body.header);
@@ -61,13 +61,13 @@ pub(super) fn steps(
     }
 }
 
-fn can_repeat(func: &Function, body: &Body, inst: Inst) -> bool {
+fn can_repeat(func: &Function, body: &Region, inst: Inst) -> bool {
     // A `can_move` load is held in place only by its address, so that must stay the same.
     let data = &func.dfg.insts[inst];
     !has_effect(func, data)
         && movable_address(func, data).is_none_or(|address| !is_defined_in(func, body, address))
 }
 
-fn is_defined_in(func: &Function, body: &Body, value: Value) -> bool {
+fn is_defined_in(func: &Function, body: &Region, value: Value) -> bool {
     home(func, value).is_some_and(|block| body.contains(block))
 }

@@ -6,20 +6,15 @@ use super::precheck::{EntryBounds, Precheck};
 use super::sources::Sources;
 use crate::analysis::memory::PlaceId;
 use crate::analysis::ssa::{Atom, Essa, ValueNumber};
-use crate::analysis::{Analysis, LinearExpr, LoopRole, Region, Terms};
+use crate::analysis::{Analysis, LinearExpr, LoopRole, LoopView, Terms};
 use crate::clif::edges::Incoming;
 use crate::passes::checks::{Check, Decision, kind};
+use crate::passes::loops::budget::cost;
 use crate::rewrite::Assumptions;
-use crate::{CheckKind, Config};
+use crate::{CheckKind, Config, LoopOutcome};
 use cranelift_codegen::ir::{Block, Function, Inst};
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
 
-/// A function may grow by this many instructions, or by `BUDGET_PERCENT` if that is more.
-const MIN_BUDGET: usize = 400;
-const BUDGET_PERCENT: usize = 50;
-/// This many links cost as much as one instruction, which has about as many operands and results.
-const LINKS_PER_INST: usize = 4;
 /// A copy with more instructions than this for each check that it loses does not pay.
 const MAX_INSTS_PER_CHECK: usize = 48;
 /// The comparisons before one loop, and those for each check that they remove.
@@ -42,8 +37,8 @@ pub(super) struct LoopPlan {
 }
 
 impl LoopPlan {
-    /// Makes the precheck for the candidates that are left, and says whether the copy pays.
-    pub fn settle(&mut self, terms: &Terms) -> bool {
+    /// Makes the precheck for the candidates that are left, or says why the copy does not pay.
+    pub fn settle(&mut self, terms: &Terms) -> Result<(), LoopOutcome> {
         let mut precheck = Precheck::default();
         self.candidates.retain(|candidate| {
             let larger = precheck.with(&candidate.exprs, terms, &self.bounds);
@@ -55,36 +50,24 @@ impl LoopPlan {
         });
         self.precheck = precheck;
         let gain = self.candidates.len();
-        (1..=gain * MAX_COMPARISONS_PER_CHECK).contains(&self.precheck.len())
-            && self.body.size <= gain * MAX_INSTS_PER_CHECK
+        if self.precheck.len() == 0 {
+            return Err(LoopOutcome::NoPrecheck);
+        }
+        if self.precheck.len() > gain * MAX_COMPARISONS_PER_CHECK
+            || self.body.region.size > gain * MAX_INSTS_PER_CHECK
+        {
+            return Err(LoopOutcome::Unprofitable);
+        }
+        Ok(())
     }
 
     /// What it adds, in instructions; a comparison takes about four.
-    fn cost(&self) -> usize {
-        self.body.size + self.body.links / LINKS_PER_INST + 4 * self.precheck.len()
-    }
-}
-
-/// The cost that may be added to a function of this size.
-pub(super) fn budget(insts: usize, links: usize) -> usize {
-    MIN_BUDGET.max((insts + links / LINKS_PER_INST) * BUDGET_PERCENT / 100)
-}
-
-/// Keeps the plans that fit: the deepest loops first, then those that gain most for their cost.
-pub(super) fn fit(plans: &mut Vec<LoopPlan>, mut budget: usize) {
-    plans.sort_by_key(|plan| {
-        (
-            Reverse(plan.body.depth),
-            plan.cost() / plan.candidates.len(),
+    pub fn cost(&self) -> usize {
+        cost(
+            self.body.region.size + 4 * self.precheck.len(),
+            self.body.region.links,
         )
-    });
-    plans.retain(|plan| {
-        let fits = plan.cost() <= budget;
-        if fits {
-            budget -= plan.cost();
-        }
-        fits
-    });
+    }
 }
 
 pub(super) struct LoopPlanner<'a> {
@@ -97,30 +80,47 @@ pub(super) struct LoopPlanner<'a> {
 }
 
 impl LoopPlanner<'_> {
-    pub fn plan(&self, analysis: &mut Analysis, body: Body) -> Option<LoopPlan> {
+    pub fn plan(&self, analysis: &mut Analysis, body: Body) -> Result<LoopPlan, LoopOutcome> {
         let truth = |inst| self.decisions.get(&inst)?.truth();
-        let opening = opening::steps(self.func, self.incoming, &body, truth);
+        let opening = opening::steps(self.func, self.incoming, &body.region, truth);
         let sources = Sources::new(self.func, analysis.ssa(), &body, &opening);
         let view = View {
             planner: self,
             body: &body,
             sources: &sources,
         };
-        let mut candidates = Vec::new();
-        for inst in body.insts(self.func) {
-            let Some(check) = self.open_check(inst) else {
-                continue;
-            };
+        let (mut candidates, mut why) = (Vec::new(), LoopOutcome::NoCheck);
+        for check in body
+            .region
+            .insts(self.func)
+            .filter_map(|inst| self.open_check(inst))
+        {
             let exprs = atoms(analysis, check).and_then(|atoms| {
                 let project = |atom| analysis.project(atom, check.site, &view);
-                atoms.into_iter().map(project).collect::<Option<Vec<_>>>()
+                Some(
+                    atoms
+                        .into_iter()
+                        .map(project)
+                        .collect::<Option<Vec<_>>>()?
+                        .concat(),
+                )
             });
-            candidates.extend(exprs.map(|exprs| Candidate {
-                check: inst,
-                exprs: exprs.concat(),
-            }));
+            match exprs {
+                Some(exprs) if exprs.iter().any(|expr| analysis.refutes(expr, check.site)) => {
+                    why = LoopOutcome::PrecheckCannotPass;
+                }
+                Some(exprs) => candidates.push(Candidate {
+                    check: check.inst,
+                    exprs,
+                }),
+                None if why == LoopOutcome::NoCheck => why = LoopOutcome::NoPrecheck,
+                None => {}
+            }
         }
-        let way_in = analysis.points().edge_point(body.entry, body.header);
+        if candidates.is_empty() {
+            return Err(why);
+        }
+        let way_in = analysis.points().edge_point(body.entry, body.region.header);
         let bounds = EntryBounds::new(
             analysis,
             candidates.iter().flat_map(|candidate| &candidate.exprs),
@@ -134,15 +134,15 @@ impl LoopPlanner<'_> {
             precheck: Precheck::default(),
             bounds,
         };
-        plan.settle(analysis.terms()).then_some(plan)
+        plan.settle(analysis.terms()).map(|()| plan)
     }
 
-    /// The check at `inst`, if it traps and has been kept. A precheck is a branch, so with hardening it
+    /// The check at `inst`, if it has been kept. A precheck is a branch, so with hardening it
     /// cannot decide a Spectre guard.
     fn open_check(&self, inst: Inst) -> Option<&Check> {
         let Decision { check, verdict } = self.decisions.get(&inst)?;
         let is_hardened = check.kind == CheckKind::SpectreGuard && self.config.harden;
-        (check.kind.traps() && verdict.edit.is_none() && !is_hardened).then_some(check)
+        (check.kind.is_check() && verdict.edit.is_none() && !is_hardened).then_some(check)
     }
 }
 
@@ -161,9 +161,9 @@ struct View<'a> {
     sources: &'a Sources,
 }
 
-impl Region for View<'_> {
+impl LoopView for View<'_> {
     fn header(&self) -> Block {
-        self.body.header
+        self.body.region.header
     }
 
     fn role(&self, inst: Inst) -> LoopRole {
@@ -173,16 +173,16 @@ impl Region for View<'_> {
         match func
             .layout
             .inst_block(inst)
-            .filter(|&block| self.body.contains(block))
+            .filter(|&block| self.body.region.contains(block))
         {
             Some(_) if assumptions.contains(func, inst) => LoopRole::Other,
             Some(block)
                 if kind(func, block, func.dfg.insts[inst].opcode())
-                    .is_some_and(|kind| kind.traps()) =>
+                    .is_some_and(|kind| kind.is_check()) =>
             {
                 LoopRole::Check
             }
-            Some(block) if self.body.is_left_from(func, block) => LoopRole::Exit,
+            Some(block) if self.body.region.is_left_from(func, block) => LoopRole::Exit,
             _ => LoopRole::Other,
         }
     }

@@ -35,7 +35,7 @@ pub(super) struct Sources {
 impl Sources {
     pub fn new(func: &Function, essa: &Essa, body: &Body, opening: &[OpeningStep]) -> Self {
         let mut sources = Self {
-            way_in: essa.points.edge_point(body.entry, body.header),
+            way_in: essa.points.edge_point(body.entry, body.region.header),
             places: FxHashMap::default(),
             readonly: FxHashMap::default(),
         };

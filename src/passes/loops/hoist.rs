@@ -1,0 +1,233 @@
+//! Hoisting: makes a load once, above the loops that cannot change what it reads.
+//!
+//! ```text
+//!                                                 v9 = load notrap can_move v0+56
+//!          jump block1                            jump block1
+//! block1:  v2 = load notrap can_move v0+56   =>   block1:  v2 = load notrap can_move v0+56      ; a repeat of v9
+//! ```
+//!
+//! This only adds the load above. The early stage then merges the two, by its own proof, and the e-graph lifts
+//! what has become invariant. So all that must be shown here is that the new load is safe. It is `notrap`, which
+//! says only that it is safe where it stands. It is also safe on the edge into a loop if
+//!
+//! - it is in the header, with no effect before it, so that each entry makes it anyway;
+//! - it is `can_move`, and its address comes only from the function's parameters; or
+//! - a hint gives the range of a parameter plus an offset, which holds on every path, and that parameter is the
+//!   `vmctx` or the address of a `can_move` load, and so cannot be null.
+//!
+//! None of these rests on a branch in the loop, so each holds in speculation too. An atomic load, such as that of
+//! the length of a shared memory, is never hoisted. Each load takes bounded time.
+
+use super::Loops;
+use super::copy::copy_inst;
+use super::forest::{Forest, insert_preheader, preheader};
+use crate::analysis::memory::HintTable;
+use crate::api::hints::Bounds;
+use crate::clif::effects::has_effect;
+use crate::clif::flags::{movable_address, pin};
+use crate::clif::values::{base_and_offset, definition, floats, home};
+use crate::domain::Width;
+use crate::rewrite::Editor;
+use crate::{LoopOutcome, LoopTransform};
+use cranelift_codegen::Context;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{ArgumentPurpose, Endianness, Function, Inst, InstructionData, Value};
+use cranelift_codegen::loop_analysis::Loop;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
+
+/// An address that is made of more values stays in its loop.
+const MAX_ADDRESS_PARTS: usize = 12;
+/// Out of how many loops one load is lifted. Further out, it would run too seldom to matter.
+const MAX_LEVELS: usize = 6;
+
+/// Where a load is known to be safe.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Safety {
+    OnEntry,
+    Anywhere,
+}
+
+/// The instructions to be copied above a loop, in order: an address, and then its load.
+#[derive(Clone)]
+struct Lift {
+    insts: SmallVec<[Inst; 2]>,
+    safety: Safety,
+}
+
+struct Planner<'a> {
+    ctx: &'a Context,
+    forest: &'a Forest,
+    hints: &'a HintTable,
+    endianness: Endianness,
+    /// The values through which any field may be read.
+    objects: FxHashSet<Value>,
+}
+
+impl Loops {
+    /// The CFG and the dominator tree in `ctx` must be up to date, and the function must have no alias. Says
+    /// whether a block has been added.
+    pub fn hoist(
+        &mut self,
+        ctx: &mut Context,
+        hints: &mut HintTable,
+        endianness: Endianness,
+        editor: &mut Editor,
+    ) -> bool {
+        let mut lifts = self.plan_lifts(ctx, hints, endianness);
+        if lifts.is_empty() {
+            return false;
+        }
+        let (func, mut has_new_blocks) = (&mut ctx.func, false);
+        self.incoming.compute(func);
+        for (id, lifts) in lifts.iter_mut().filter(|(_, lifts)| !lifts.is_empty()) {
+            let header = self.forest.header(id);
+            lifts.retain(|_| editor.may_rewrite());
+            if lifts.is_empty() {
+                self.journal
+                    .note(header, LoopTransform::Hoist, LoopOutcome::OverLimit);
+                continue;
+            }
+            let entries = Vec::from_iter(self.forest.entries(id, &self.incoming));
+            let mut entry = entries[0];
+            if preheader(func, &entries).is_none() {
+                entry = insert_preheader(func, header, &entries);
+                has_new_blocks = true;
+            }
+            for lift in &*lifts {
+                lift.insert_before(func, hints, entry.branch);
+            }
+            self.counts.hoisted_loads += lifts.len() as u64;
+            self.journal
+                .note(header, LoopTransform::Hoist, LoopOutcome::Done);
+        }
+        has_new_blocks
+    }
+
+    fn plan_lifts(
+        &mut self,
+        ctx: &Context,
+        hints: &HintTable,
+        endianness: Endianness,
+    ) -> SecondaryMap<Loop, Vec<Lift>> {
+        let (func, forest) = (&ctx.func, &self.forest);
+        let mut planner = Planner {
+            ctx,
+            forest,
+            hints,
+            endianness,
+            objects: FxHashSet::from_iter(func.special_param(ArgumentPurpose::VMContext)),
+        };
+        let loads = planner.loads();
+        self.changes.forget();
+        let (mut lifts, mut seen) = (SecondaryMap::<_, Vec<_>>::new(), FxHashSet::default());
+        for (id, load, is_certain) in loads {
+            let (data, ty) = (func.dfg.insts[load], func.dfg.ctrl_typevar(load));
+            let (safety, levels) = if planner.is_safe_anywhere(load) {
+                (Safety::Anywhere, MAX_LEVELS)
+            } else if is_certain {
+                (Safety::OnEntry, 1)
+            } else {
+                continue;
+            };
+            let outermost = std::iter::successors(Some(id), |&id| forest.parent(id))
+                .take(levels)
+                .map_while(|id| Some((id, planner.parts(load, Some(id))?)))
+                .take_while(|&(id, _)| !self.changes.may_change(ctx, hints, id, load))
+                .last();
+            if let Some((id, insts)) = outermost
+                && seen.insert((id, data, ty))
+            {
+                lifts[id].push(Lift { insts, safety });
+            }
+        }
+        lifts
+    }
+}
+
+impl Planner<'_> {
+    /// The `notrap` loads in loops that the e-graph does not lift, and whether each entry is certain to make them.
+    fn loads(&mut self) -> Vec<(Loop, Inst, bool)> {
+        let (func, mut loads) = (&self.ctx.func, Vec::new());
+        for id in self.forest.loops() {
+            let blocks = self.forest.own_blocks(id).iter();
+            for &block in blocks.filter(|&&block| !func.layout.is_cold(block)) {
+                let mut is_certain = block == self.forest.header(id);
+                for inst in func.layout.block_insts(block) {
+                    let data = &func.dfg.insts[inst];
+                    if !matches!(data, InstructionData::Load { .. }) || has_effect(func, data) {
+                        is_certain = is_certain && !has_effect(func, data);
+                        continue;
+                    }
+                    self.objects.extend(movable_address(func, data));
+                    if !floats(func, inst) {
+                        loads.push((id, inst, is_certain));
+                    }
+                }
+            }
+        }
+        loads
+    }
+
+    fn is_safe_anywhere(&self, load: Inst) -> bool {
+        let func = &self.ctx.func;
+        let (data, ty) = (&func.dfg.insts[load], func.dfg.ctrl_typevar(load));
+        let facts =
+            Width::of(ty).and_then(|width| self.hints.of_load(func, load, width, self.endianness));
+        match facts {
+            Some(facts) if facts.is_fixed && facts.bounds != Bounds::default() => {
+                let (base, _) = base_and_offset(func, func.dfg.inst_args(load)[0], 0);
+                self.objects.contains(&base)
+            }
+            // Any other hint may be true only where the load stands, and would be lost with it.
+            _ if self.hints.is_bound(load) => false,
+            _ => movable_address(func, data).is_some() && self.parts(load, None).is_some(),
+        }
+    }
+
+    /// What computes the address of `load` from values above the loop, or with no loop from the function's
+    /// parameters; and last, the load.
+    fn parts(&self, load: Inst, above: Option<Loop>) -> Option<SmallVec<[Inst; 2]>> {
+        let func = &self.ctx.func;
+        let mut pending: SmallVec<[Value; 4]> = func.dfg.inst_args(load).into();
+        let mut parts: SmallVec<[Inst; 2]> = smallvec![load];
+        while let Some(value) = pending.pop() {
+            let (block, definition) = (home(func, value)?, definition(func, value));
+            let is_source = match above {
+                Some(id) => !self.forest.contains(id, block),
+                None => definition.is_none() && func.layout.entry_block() == Some(block),
+            };
+            if is_source {
+                continue;
+            }
+            let (inst, data) = definition?;
+            let is_held =
+                || movable_address(func, &data).is_some_and(|address| !is_parameter(func, address));
+            if !floats(func, inst) || is_held() || parts.len() > MAX_ADDRESS_PARTS {
+                return None;
+            }
+            parts.push(inst);
+            pending.extend_from_slice(func.dfg.inst_args(inst));
+        }
+        parts.reverse();
+        Some(parts)
+    }
+}
+
+impl Lift {
+    fn insert_before(&self, func: &mut Function, hints: &mut HintTable, jump: Inst) {
+        let mut values = FxHashMap::default();
+        for &inst in &self.insts {
+            let copy = copy_inst(func, inst, &mut values);
+            func.layout.insert_inst(copy, jump);
+            if self.safety == Safety::OnEntry {
+                hints.copy(inst, copy);
+                pin(func, copy);
+            }
+        }
+    }
+}
+
+fn is_parameter(func: &Function, value: Value) -> bool {
+    definition(func, value).is_none() && home(func, value) == func.layout.entry_block()
+}
