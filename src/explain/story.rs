@@ -246,7 +246,9 @@ fn deserves_remark(func: &Function, check: &Check, verdict: &Verdict) -> bool {
         }
         CheckKind::Select => false,
         CheckKind::Branch | CheckKind::Table => {
-            outgoing(func, check.site.block).any(|(_, target)| func.is_effectively_cold(target))
+            let block = check.site.block;
+            !func.layout.is_cold(block)
+                && outgoing(func, block).any(|(_, target)| func.is_effectively_cold(target))
         }
         _ => true,
     }

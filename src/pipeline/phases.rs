@@ -46,7 +46,7 @@ pub(super) struct Buffers {
     pub editor: Editor,
     pub stores: StoreGuards,
     pub census: Census,
-    objects: Objects,
+    pub objects: Objects,
     pub loops: Loops,
     early: Early,
     forwarding: Forwarding,

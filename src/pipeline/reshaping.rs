@@ -54,12 +54,14 @@ impl Run<'_> {
         }
         let (before, rewrites) = (self.ctx.func.clone(), self.buffers.editor.rewrites());
         self.early_stage(input)?;
-        let preview = Preview {
+        let mut preview = Preview {
+            objects: &mut self.buffers.objects,
+            endianness: self.isa.endianness(),
             hints: &self.buffers.hints,
             assumptions: self.assumptions,
             config: self.config,
         };
-        let peels = self.buffers.loops.plan_peels(self.ctx, preview);
+        let peels = self.buffers.loops.plan_peels(self.ctx, &mut preview);
         if peels.is_empty() {
             drop(before);
             self.end("peel");

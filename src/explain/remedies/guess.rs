@@ -156,7 +156,7 @@ impl Guesser<'_> {
             _ => return None,
         };
         // The mid-end may have lifted the value out of another arm, where a guard would not help.
-        let home = home(self.input, self.names.of(value)?)?;
+        let home = home(self.input, self.names.before_early_stage(value)?)?;
         let is_usable = essa.points.scope(home).contains(self.check.site.point)
             && essa.numbering.constant(vn).is_none()
             && is_defined_before(self.ctx, value, self.check.inst);

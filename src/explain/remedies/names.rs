@@ -2,11 +2,12 @@
 
 use crate::clif::values::{after_definition, definition, iconst};
 use crate::explain::Naming;
-use cranelift_codegen::entity::{EntityRef, SecondaryMap, packed_option::PackedOption};
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, Opcode, Value};
 use rustc_hash::FxHashSet;
 
-pub(super) struct Names(SecondaryMap<Value, PackedOption<Value>>);
+/// For each value: its name, and what it was when the early stage began. They differ for what peeling has made.
+pub(super) struct Names(SecondaryMap<Value, Option<(Value, Value)>>);
 
 impl Names {
     /// The mid-end repeats a mask under a new name in each block that uses it, where no test before a
@@ -18,7 +19,7 @@ impl Names {
             if origin.index() >= naming.input_values {
                 continue;
             }
-            names[value] = origin.into();
+            names[value] = Some((origin, value));
             if let Some((opcode, operand, mask)) = as_mask(func, value)
                 && restored.insert((opcode, operand, mask))
                 && let Some(mut cursor) = after_definition(func, operand)
@@ -26,14 +27,18 @@ impl Names {
                 let ty = cursor.func.dfg.value_type(operand);
                 let mask = cursor.ins().iconst(ty, mask);
                 let (inst, dfg) = cursor.ins().Binary(opcode, ty, operand, mask);
-                names[dfg.first_result(inst)] = origin.into();
+                names[dfg.first_result(inst)] = Some((origin, value));
             }
         }
         Self(names)
     }
 
     pub fn of(&self, value: Value) -> Option<Value> {
-        self.0[value].expand()
+        self.0[value].map(|(name, _)| name)
+    }
+
+    pub fn before_early_stage(&self, value: Value) -> Option<Value> {
+        self.0[value].map(|(_, before)| before)
     }
 }
 

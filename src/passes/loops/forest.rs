@@ -101,7 +101,7 @@ impl Forest {
     }
 
     /// Each comes after its parent.
-    pub fn loops(&self) -> impl Iterator<Item = Loop> + use<> {
+    pub fn loops(&self) -> impl DoubleEndedIterator<Item = Loop> + use<> {
         (0..self.nodes.len()).map(Loop::new)
     }
 

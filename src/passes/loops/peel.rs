@@ -25,16 +25,18 @@ use super::copy::{Trips, copy_region};
 use super::exits::Exits;
 use super::forest::insert_preheader;
 use super::region::{MAX_SIZE, Region, has_check, size};
-use crate::analysis::memory::HintTable;
+use crate::analysis::memory::{HintTable, Objects};
+use crate::api::hints::Change;
 use crate::clif::edges::{Edge, outgoing};
 use crate::clif::effects::{MemoryEffect, has_effect};
 use crate::clif::flags::movable_address;
 use crate::clif::values::{definition, floats, home};
+use crate::domain::Width;
 use crate::rewrite::{Assumptions, Editor, pin_loads};
 use crate::{Config, Effort, LoopOutcome, LoopTransform};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Value, ValueDef};
+use cranelift_codegen::ir::{Block, Endianness, Function, Inst, InstructionData, Value, ValueDef};
 use cranelift_codegen::loop_analysis::Loop;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -64,16 +66,17 @@ pub(crate) struct Peel {
 }
 
 /// What peeling is judged in: the function after the early stage.
-#[derive(Clone, Copy)]
 pub(crate) struct Preview<'a> {
     pub hints: &'a HintTable,
+    pub objects: &'a mut Objects,
+    pub endianness: Endianness,
     pub assumptions: Assumptions,
     pub config: &'a Config,
 }
 
 impl Loops {
     /// The CFG and the dominator tree in `ctx` must be up to date.
-    pub fn plan_peels(&mut self, ctx: &mut Context, preview: Preview<'_>) -> Vec<Peel> {
+    pub fn plan_peels(&mut self, ctx: &mut Context, preview: &mut Preview<'_>) -> Vec<Peel> {
         let mut peels = Vec::new();
         if !self.forest.compute(ctx) {
             return peels;
@@ -106,7 +109,7 @@ impl Loops {
     fn plan_peel(
         &mut self,
         ctx: &Context,
-        preview: Preview<'_>,
+        preview: &mut Preview<'_>,
         id: Loop,
         invariants: &mut EntitySet<Value>,
     ) -> Result<Peel, LoopOutcome> {
@@ -177,21 +180,33 @@ impl Loops {
     fn gain_in(
         &mut self,
         ctx: &Context,
-        preview: Preview<'_>,
+        preview: &mut Preview<'_>,
         id: Loop,
         block: Block,
         invariants: &mut EntitySet<Value>,
     ) -> usize {
         let (func, forest, mut gain) = (&ctx.func, &self.forest, 0);
         for inst in func.layout.block_insts(block) {
-            let is_invariant = |&value: &Value| match home(func, value) {
-                Some(home) if forest.contains(id, home) => invariants.contains(value),
-                _ => true,
+            let is_invariant = |value: Value| {
+                invariants.contains(value)
+                    || home(func, value).is_some_and(|home| !forest.contains(id, home))
             };
-            if func.dfg.inst_args(inst).iter().all(is_invariant)
+            // A collector may move an object, but its `stable` fields are the same through any reference.
+            let is_stable = is_stable_load(func, inst, preview);
+            let is_same = |&value: &Value| {
+                is_invariant(value)
+                    || (is_stable
+                        && preview
+                            .objects
+                            .older_reference(value)
+                            .is_some_and(is_invariant))
+            };
+            if func.dfg.inst_args(inst).iter().all(is_same)
                 && let Some(own) = gain_of(func, inst, |block| forest.contains(id, block))
                 && !preview.assumptions.contains(func, inst)
-                && !(is_load(func, inst) && self.changes.may_change(ctx, preview.hints, id, inst))
+                && (!is_load(func, inst)
+                    || is_stable
+                    || !self.changes.may_change(ctx, preview.hints, id, inst))
             {
                 invariants.extend(func.dfg.inst_results(inst).iter().copied());
                 if !tests_a_counter(ctx, inst) {
@@ -364,6 +379,14 @@ fn tests_a_counter(ctx: &Context, inst: Inst) -> bool {
         .first()
         .and_then(|&arg| definition(&ctx.func, arg));
     matches!(condition, Some((_, InstructionData::IntCompare { args, .. })) if args.into_iter().any(is_counter))
+}
+
+fn is_stable_load(func: &Function, inst: Inst, preview: &Preview<'_>) -> bool {
+    let facts = || {
+        let width = Width::of(func.dfg.ctrl_typevar(inst))?;
+        preview.hints.of_load(func, inst, width, preview.endianness)
+    };
+    is_load(func, inst) && facts().is_some_and(|facts| facts.change == Change::Stable)
 }
 
 fn is_load(func: &Function, inst: Inst) -> bool {

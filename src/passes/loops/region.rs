@@ -1,7 +1,7 @@
-//! The blocks that are copied together: an innermost loop, or the start of any loop's trip.
+//! The blocks that are copied together: a loop, or the start of its trip.
 //!
-//! A *region* is entered only at its header, and holds no inner loop. So the regions of different loops are
-//! disjoint, and copying them all at most doubles a function.
+//! A *region* is entered only at its header. The regions that one transform copies are disjoint, so it at most
+//! doubles a function.
 //!
 //! One instruction can have any number of edges, arguments and results, so code is measured in
 //! *links* too: its edges, their arguments, its blocks' parameters, and each result after the first.
@@ -33,7 +33,8 @@ pub(super) struct Region {
 }
 
 impl Region {
-    /// The blocks of a trip that come before `rest`, which is on the loop's spine; or else the whole loop.
+    /// The blocks of a trip that come before `rest`, which is on the loop's spine; or else the whole loop. They
+    /// hold no inner loop.
     pub fn new(
         ctx: &Context,
         forest: &Forest,
@@ -41,12 +42,40 @@ impl Region {
         id: Loop,
         rest: Option<Block>,
     ) -> Result<Self, LoopOutcome> {
-        if rest.is_none() && !forest.is_innermost(id) {
-            return Err(LoopOutcome::HoldsLoop);
-        }
         let is_before =
             |&block: &Block| rest.is_none_or(|rest| !ctx.domtree.block_dominates(rest, block));
         let blocks = Vec::from_iter(forest.own_blocks(id).iter().copied().filter(is_before));
+        if rest.is_none() && !forest.is_innermost(id) {
+            return Err(LoopOutcome::HoldsLoop);
+        }
+        Self::of(ctx, incoming, blocks)
+    }
+
+    /// The whole loop with its inner loops, none of which may be in another region.
+    pub fn nest(
+        ctx: &Context,
+        forest: &Forest,
+        incoming: &Incoming,
+        id: Loop,
+    ) -> Result<Self, LoopOutcome> {
+        let (mut pending, mut blocks) = (vec![forest.header(id)], Vec::new());
+        while let Some(block) = pending.pop() {
+            if blocks.len() == MAX_SIZE {
+                return Err(LoopOutcome::TooLarge);
+            }
+            blocks.push(block);
+            let first = pending.len();
+            pending.extend(
+                ctx.domtree
+                    .children(block)
+                    .filter(|&child| forest.contains(id, child)),
+            );
+            pending[first..].reverse();
+        }
+        Self::of(ctx, incoming, blocks)
+    }
+
+    fn of(ctx: &Context, incoming: &Incoming, blocks: Vec<Block>) -> Result<Self, LoopOutcome> {
         let size = size(&ctx.func, blocks.iter().copied());
         if size > MAX_SIZE {
             return Err(LoopOutcome::TooLarge);

@@ -1,14 +1,16 @@
-//! Finds the loops that may be versioned.
+//! Finds the loops that may be versioned: those that keep a check, and hold no loop that does. They are disjoint.
 
 use crate::clif::edges::{Edge, Incoming};
 use crate::passes::loops::Loops;
 use crate::passes::loops::exits::Exits;
-use crate::passes::loops::region::{Region, has_check};
+use crate::passes::loops::region::Region;
 use crate::{LoopOutcome, LoopTransform};
 use cranelift_codegen::Context;
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::Inst;
 use cranelift_codegen::loop_analysis::Loop;
 
-/// An innermost loop with one way in.
+/// A loop with one way in.
 pub(super) struct Body {
     pub region: Region,
     pub entry: Edge,
@@ -17,12 +19,30 @@ pub(super) struct Body {
 }
 
 impl Loops {
-    /// The innermost loops that are not cold, not too large, and have a check.
-    pub(super) fn bodies(&mut self, ctx: &mut Context, incoming: &Incoming) -> Vec<Body> {
-        let mut bodies = Vec::new();
-        self.forest.compute(ctx);
-        for id in self.forest.loops() {
-            match self.body(ctx, incoming, id) {
+    /// The forest must be up to date. `is_open` says whether an instruction is a check that a copy might lose.
+    pub(super) fn bodies(
+        &mut self,
+        ctx: &Context,
+        incoming: &Incoming,
+        is_open: impl Fn(Inst) -> bool,
+    ) -> Vec<Body> {
+        let (mut bodies, mut holds_checks) = (Vec::new(), EntitySet::new());
+        for id in self.forest.loops().rev() {
+            let blocks = self.forest.own_blocks(id).iter();
+            let has_check = blocks
+                .flat_map(|&block| ctx.func.layout.block_insts(block))
+                .any(&is_open);
+            if has_check || holds_checks.contains(id) {
+                holds_checks.extend(self.forest.parent(id));
+            }
+            let body = if holds_checks.contains(id) {
+                Err(LoopOutcome::HoldsLoop)
+            } else if has_check {
+                self.body(ctx, incoming, id)
+            } else {
+                Err(LoopOutcome::NoCheck)
+            };
+            match body {
                 Ok(body) => bodies.push(body),
                 Err(why) => self
                     .journal
@@ -32,6 +52,7 @@ impl Loops {
         if bodies.is_empty() {
             return bodies;
         }
+        bodies.reverse();
         Exits::find(
             ctx,
             incoming,
@@ -52,20 +73,16 @@ impl Loops {
         if func.layout.is_cold(forest.header(id)) {
             return Err(LoopOutcome::Cold);
         }
-        if !has_check(func, forest.own_blocks(id)) {
-            return Err(LoopOutcome::NoCheck);
-        }
-        let region = Region::new(ctx, forest, incoming, id, None)?;
         let mut entries = forest.entries(id, incoming);
-        // A precheck repeats the arguments of the entry, and those of a `try_call` are no values.
         let (Some(entry), None) = (entries.next(), entries.next()) else {
             return Err(LoopOutcome::OddEntry);
         };
+        // A precheck repeats the arguments of the entry, and those of a `try_call` are no values.
         if func.dfg.insts[entry.branch].opcode().is_call() {
             return Err(LoopOutcome::OddEntry);
         }
         Ok(Body {
-            region,
+            region: Region::nest(ctx, forest, incoming, id)?,
             entry,
             depth: forest.depth(id),
         })

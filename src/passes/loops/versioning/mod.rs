@@ -18,7 +18,7 @@
 //! It is sound whatever the precheck says, since both ways lead to the same code and the precheck
 //! has no effect. No check is removed here: the ordinary pass does that, if the precheck proves it.
 //!
-//! Innermost loops are disjoint, and a copy adds a bounded number of values and edges for each
+//! The loops that are copied are disjoint, and a copy adds a bounded number of values and edges for each
 //! instruction, so the cost is linear.
 
 mod bodies;
@@ -86,7 +86,7 @@ pub(crate) struct Versioning {
 }
 
 impl Versioning {
-    /// Proposes prechecks for the checks in innermost loops that `first` has not decided.
+    /// Proposes prechecks for the checks in loops that `first` has not decided.
     pub fn plan(
         &mut self,
         ctx: &mut Context,
@@ -97,16 +97,8 @@ impl Versioning {
         assumptions: Assumptions,
     ) {
         self.plans.clear();
-        let bodies = loops.bodies(ctx, &snapshot.incoming);
-        if bodies.is_empty() {
-            return;
-        }
-        let (analysis, config) = (
-            &mut self.analysis,
-            &options.config.clone().audit(false).remarks(false),
-        );
-        analysis.compute(ctx, snapshot, analysis::Options { config, ..options });
-        analysis.focus_on(bodies.iter().map(|each| each.region.header).collect());
+        loops.forest.compute(ctx);
+        let config = &options.config.clone().audit(false).remarks(false);
         let planner = plan::LoopPlanner {
             func: &ctx.func,
             incoming: &snapshot.incoming,
@@ -118,6 +110,15 @@ impl Versioning {
             config,
             assumptions,
         };
+        let bodies = loops.bodies(ctx, &snapshot.incoming, |inst| {
+            planner.open_check(inst).is_some()
+        });
+        if bodies.is_empty() {
+            return;
+        }
+        let analysis = &mut self.analysis;
+        analysis.compute(ctx, snapshot, analysis::Options { config, ..options });
+        analysis.focus_on(bodies.iter().map(|each| each.region.header).collect());
         for body in bodies {
             let header = body.region.header;
             let planned = planner
@@ -205,14 +206,15 @@ impl Versioning {
     /// Records that the plans have been carried out, with these `copies`.
     pub fn commit(&self, loops: &mut Loops, copies: &LoopCopies) {
         loops.budget = self.budget;
-        let originals = FxHashSet::from_iter(self.plans.iter().map(|plan| plan.body.region.header));
-        for (&header, &new) in copies.loops.iter().flat_map(|copy| &copy.blocks) {
-            if originals.contains(&header) {
-                loops
-                    .journal
-                    .note(header, LoopTransform::Version, LoopOutcome::Done);
-                loops.journal.rename(header, new);
-            }
+        for plan in &self.plans {
+            loops.journal.note(
+                plan.body.region.header,
+                LoopTransform::Version,
+                LoopOutcome::Done,
+            );
+        }
+        for (&block, &new) in copies.loops.iter().flat_map(|copy| &copy.blocks) {
+            loops.journal.rename(block, new);
         }
     }
 

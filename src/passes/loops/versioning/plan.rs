@@ -89,7 +89,7 @@ impl LoopPlanner<'_> {
             body: &body,
             sources: &sources,
         };
-        let (mut candidates, mut why) = (Vec::new(), LoopOutcome::NoCheck);
+        let (mut candidates, mut why) = (Vec::new(), LoopOutcome::NoPrecheck);
         for check in body
             .region
             .insts(self.func)
@@ -113,7 +113,6 @@ impl LoopPlanner<'_> {
                     check: check.inst,
                     exprs,
                 }),
-                None if why == LoopOutcome::NoCheck => why = LoopOutcome::NoPrecheck,
                 None => {}
             }
         }
@@ -139,7 +138,7 @@ impl LoopPlanner<'_> {
 
     /// The check at `inst`, if it has been kept. A precheck is a branch, so with hardening it
     /// cannot decide a Spectre guard.
-    fn open_check(&self, inst: Inst) -> Option<&Check> {
+    pub fn open_check(&self, inst: Inst) -> Option<&Check> {
         let Decision { check, verdict } = self.decisions.get(&inst)?;
         let is_hardened = check.kind == CheckKind::SpectreGuard && self.config.harden;
         (check.kind.is_check() && verdict.edit.is_none() && !is_hardened).then_some(check)
