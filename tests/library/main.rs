@@ -4,6 +4,7 @@ mod audit;
 mod compile;
 mod cranelift;
 mod effort;
+mod guards;
 mod hints;
 mod kernels;
 mod layers;

@@ -4,7 +4,7 @@
 //! An *epoch* is a stretch of a run in which no call is made. If a load dominates an access in the same
 //! epoch, no call lies between the access and the last run of that load.
 
-use crate::clif::effects::{MemoryEffect, has_effect};
+use crate::clif::effects::{MemoryEffect, has_effect, has_memory_effect};
 use crate::clif::values::definition;
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap, packed_option::PackedOption};
@@ -45,6 +45,7 @@ impl Survey {
         self.accesses.clear();
         self.blocks.clear();
         self.calls_before.clear();
+        self.calls_before.resize(func.dfg.num_insts());
         self.loops_with_calls.clear();
         for block in func.layout.blocks() {
             self.read_block(func, block);
@@ -76,7 +77,9 @@ impl Survey {
                         self.accesses.push(inst);
                     }
                 }
-                data if MemoryEffect::of(func, data) == MemoryEffect::Escapes => {
+                data if has_memory_effect(data.opcode())
+                    && MemoryEffect::of(func, data) == MemoryEffect::Escapes =>
+                {
                     last_call = inst.into();
                 }
                 _ => {}
