@@ -20,11 +20,6 @@ const WORTH_OF_CHECK: usize = 128;
 const WORTH_OF_CHECK_IN_LOOP: usize = 1024;
 const WORTH_OF_EXTENSION_IN_LOOP: usize = 20;
 const WORTH_OF_DIVISION_IN_LOOP: usize = 512;
-/// Under hardening only bounds decide a guard, and the early stage has found most of those.
-const HARDENED_GUARDS_PER_CHECK: usize = 32;
-/// Where Spectre guards are this dense, they stay and make registers scarce, and an extension costs more.
-const INSTS_PER_DENSE_GUARD: usize = 40;
-const SCARCITY: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Census {
@@ -141,18 +136,16 @@ impl Census {
     /// `config`, less the passes that are not worth running.
     pub fn worthwhile(&self, config: &Config, has_slots: bool) -> Config {
         let is_all_worth_it = config.effort == Effort::Thorough || self.insts <= SMALL_FUNCTION;
-        let guards = self.worth_of_guards
-            / if config.harden {
-                HARDENED_GUARDS_PER_CHECK
-            } else {
-                1
-            };
+        // Under hardening only bounds decide a guard, and the early stage has found most of those.
+        let guards = if config.harden {
+            0
+        } else {
+            self.worth_of_guards
+        };
         let has_checks = is_all_worth_it
             || self.worth_of_checks + guards >= self.insts
             || (has_slots && self.has_loops);
-        let has_dense_guards = self.guards * INSTS_PER_DENSE_GUARD >= self.insts;
-        let costly = self.worth_of_costly * if has_dense_guards { SCARCITY } else { 1 };
-        let has_costly = is_all_worth_it || costly >= self.insts;
+        let has_costly = is_all_worth_it || self.worth_of_costly >= self.insts;
         let worthwhile = Pass::ALL.iter().copied().filter(|&pass| {
             let can_pay = match pass {
                 Pass::Hoist | Pass::Peel | Pass::Early | Pass::Guards | Pass::Rotate => false,

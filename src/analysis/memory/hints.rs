@@ -16,7 +16,7 @@
 //! Hints on one subject are merged first, so the cost is linear in hints plus instructions.
 
 use super::places::{PlaceFacts, PlaceTree};
-use super::underflow;
+use super::{LinearMemories, underflow};
 use crate::AuditFailure;
 use crate::api::hints::{Bounds, Callee, Hints, Relation};
 use crate::clif::values::{base_and_offset, floats, insts, native_load};
@@ -38,6 +38,7 @@ pub(crate) struct HintTable {
     loads: SecondaryMap<Inst, PackedOption<super::places::FactsId>>,
     quiet_callees: EntitySet<FuncRef>,
     keeps_objects: bool,
+    pub memories: LinearMemories,
     /// What holds of the results of calls and of loads that may move, wherever the input defines them.
     pub assumed: Vec<(Value, Bounds)>,
 }
@@ -55,6 +56,7 @@ impl HintTable {
         self.quiet_callees.clear();
         self.assumed.clear();
         self.keeps_objects = hints.keep_objects;
+        self.memories.compute(hints);
         self.places.compute(func, &hints.loads);
         for (id, min) in underflow::minimums(func, &hints.loads, &self.places, endianness) {
             self.places.narrow(id, Bounds::at_least(min));

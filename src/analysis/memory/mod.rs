@@ -9,6 +9,7 @@
 //! | `objects` | which references are to one object, which a collector may have moved |
 //! | `places` | finds the *places*, such as `param 0 offset 8`, that name a load |
 //! | `underflow` | finds the least value that the hint `no_underflow` gives a place |
+//! | `linear` | finds the loads of the base and the length of a hinted memory |
 //! | `hints` | binds each hint to the instructions of the input |
 //! | `loads` | gives loads their value numbers |
 //!
@@ -17,6 +18,7 @@
 
 mod frame;
 mod hints;
+mod linear;
 mod loads;
 mod location;
 mod objects;
@@ -27,6 +29,7 @@ mod writes;
 
 pub(crate) use frame::Frame;
 pub(crate) use hints::{HintTable, Motion};
+pub(crate) use linear::{LinearMemories, LoadPath};
 pub(crate) use loads::{Loads, PlaceId};
 pub(crate) use location::{Base, Location};
 pub(crate) use objects::Objects;

@@ -196,5 +196,9 @@ fn hints_say_more(
         .or(Width::of(read.ty));
     let facts =
         width.and_then(|width| options.hints.of_load(func, load, width, options.endianness));
-    !is_passed && facts.is_some_and(|facts| facts.change != Change::Any)
+    (!is_passed && facts.is_some_and(|facts| facts.change != Change::Any))
+        || options
+            .hints
+            .memories
+            .has_field(func, load, options.endianness)
 }

@@ -11,12 +11,13 @@
 //! says only that it is safe where it stands. It is also safe on the edge into a loop if
 //!
 //! - it is in the header, with no effect before it, so that each entry makes it anyway;
-//! - it is `can_move`, and its address comes only from the function's parameters; or
+//! - it is `can_move`, and its address comes only from the function's parameters;
+//! - it is the length of a memory with a `guard_region`, whose hints hold on every path; or
 //! - a hint gives the range of a parameter plus an offset, which holds on every path, and that parameter is the
 //!   `vmctx` or the address of a `can_move` load, and so cannot be null.
 //!
-//! None of these rests on a branch in the loop, so each holds in speculation too. An atomic load, such as that of
-//! the length of a shared memory, is never hoisted. Each load takes bounded time.
+//! None of these rests on a branch in the loop, so each holds in speculation too. An atomic load is never
+//! hoisted. Each load takes bounded time.
 
 use super::Loops;
 use super::copy::copy_inst;
@@ -179,6 +180,13 @@ impl Planner<'_> {
                 let (base, _) = base_and_offset(func, func.dfg.inst_args(load)[0], 0);
                 self.objects.contains(&base)
             }
+            _ if self
+                .hints
+                .memories
+                .has_private_length(func, load, self.endianness) =>
+            {
+                self.parts(load, None).is_some()
+            }
             // Any other hint may be true only where the load stands, and would be lost with it.
             _ if self.hints.is_bound(load) => false,
             _ => movable_address(func, data).is_some() && self.parts(load, None).is_some(),
@@ -220,8 +228,11 @@ impl Lift {
         for &inst in &self.insts {
             let copy = copy_inst(func, inst, &mut values);
             func.layout.insert_inst(copy, jump);
-            if self.safety == Safety::OnEntry {
+            // A load that is safe anywhere has only hints that hold on every path.
+            if self.safety == Safety::OnEntry || Some(&inst) == self.insts.last() {
                 hints.copy(inst, copy);
+            }
+            if self.safety == Safety::OnEntry {
                 pin(func, copy);
             }
         }
