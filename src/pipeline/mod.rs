@@ -1,6 +1,7 @@
 //! The entry to the pipeline, and the buffers that it reuses from function to function.
 
 mod census;
+mod guarding;
 mod lowering;
 mod midend;
 #[cfg(feature = "module")]
@@ -204,7 +205,7 @@ impl Optimizer {
             timer: &mut self.timer,
             assumptions: Assumptions::default(),
             report: Report::default(),
-            own_insts: None,
+            audit_insts: 0..0,
             record,
         };
         run.all_phases(hints)

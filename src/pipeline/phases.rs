@@ -25,7 +25,7 @@ use crate::passes::checks::{self, Checks, Judge};
 use crate::passes::early::{self, Early};
 use crate::passes::essa;
 use crate::passes::forwarding::{Forwarding, ForwardingOptions};
-use crate::passes::guards::{self, GuardOptions, Guards, SizeTests};
+use crate::passes::guards::{self, Guards};
 use crate::passes::loops::{Loops, Versioning};
 use crate::passes::null_tests::test_oldest_references;
 use crate::passes::peephole::Peephole;
@@ -35,9 +35,9 @@ use crate::rewrite::{
     Assumptions, Editor, Hardening, Relations, StoreGuards, Transform, pin_loads,
     pin_loads_held_in_loops,
 };
-use crate::{CheckKind, Config, Effort, Error, Hints, Pass, Report, trace};
+use crate::{CheckKind, Config, Error, Hints, Pass, Report, trace};
 use cranelift_codegen::{Context, ir::Function, ir::Inst, isa::TargetIsa};
-use rustc_hash::FxHashSet;
+use std::ops::Range;
 
 /// The tables that are reused from function to function.
 #[derive(Default)]
@@ -50,9 +50,9 @@ pub(super) struct Buffers {
     pub loops: Loops,
     early: Early,
     forwarding: Forwarding,
-    guards: Guards,
+    pub guards: Guards,
     tidy: Tidy,
-    decisions: Decisions,
+    pub decisions: Decisions,
     versioning: Versioning,
     peephole: Peephole,
     widths: Widths,
@@ -143,8 +143,8 @@ pub(super) struct Run<'a> {
     pub timer: &'a mut Timer,
     pub assumptions: Assumptions,
     pub report: Report,
-    /// How many instructions had been made when an audit began to add its own.
-    pub own_insts: Option<usize>,
+    /// The numbers of the instructions that an audit has added.
+    pub audit_insts: Range<usize>,
     pub record: Option<&'a mut Record>,
 }
 
@@ -160,7 +160,8 @@ impl Run<'_> {
         }
         self.egraph()?;
         let late = self.census();
-        if late.runs_any() || late.keeps_proofs() {
+        let has_late_stage = late.runs_any() || late.keeps_proofs();
+        if has_late_stage {
             self.expose_values(&late, &mut input);
             let decided = self.decide(&late);
             if let Some(record) = &mut self.record {
@@ -179,7 +180,7 @@ impl Run<'_> {
             }
             self.finish_early();
         }
-        self.guards(hints);
+        self.guards(hints, has_late_stage);
         if has_loops {
             self.rotate();
         }
@@ -496,7 +497,7 @@ impl Run<'_> {
             decisions,
             ..
         } = self.buffers;
-        self.own_insts = Some(self.ctx.func.dfg.num_insts());
+        let first = self.ctx.func.dfg.num_insts();
         let versioned = &applied.decided.versioned;
         let certificate = Certificate {
             analysis: &decisions.analysis,
@@ -512,6 +513,7 @@ impl Run<'_> {
         };
         self.report.unaudited_facts =
             audit::insert_tests(&mut self.ctx.func, &certificate, positions, replay);
+        self.audit_insts = first..self.ctx.func.dfg.num_insts();
         self.end("audit");
     }
 
@@ -635,70 +637,6 @@ impl Run<'_> {
                 remark.remedy = None;
             }
         }
-    }
-
-    /// Makes the checks that stay cheaper. It comes last, so that no other pass meets its clamps.
-    fn guards(&mut self, hints: &Hints) {
-        if !self.config.runs(Pass::Guards) || self.config.effort == Effort::Fast {
-            return;
-        }
-        if self.isa.name() == "x64" && !self.buffers.editor.is_spent() {
-            guards::add_instead_of_subtracting(&mut self.ctx.func, &self.buffers.census.limits);
-        }
-        if self.buffers.census.guards > 0 {
-            self.share_guards(hints);
-        }
-        self.fuse_size_tests();
-        self.end("guards");
-    }
-
-    fn share_guards(&mut self, hints: &Hints) {
-        let options = GuardOptions {
-            config: self.config,
-            isa: self.isa,
-            hints,
-            table: &self.buffers.hints,
-            rewrites_left: self.buffers.editor.rewrites_left(),
-            own_insts: self.own_insts.unwrap_or(usize::MAX),
-        };
-        let done = self.buffers.guards.run(self.ctx, &options);
-        audit::test_addresses(&mut self.ctx.func, &done.claims);
-        self.report.guards = done.counts;
-        self.count_as_shared(CheckKind::SpectreGuard, done.shared);
-    }
-
-    fn fuse_size_tests(&mut self) {
-        let (func, counts, mut fused) = (&mut self.ctx.func, &mut self.report.guards, Vec::new());
-        for &sum in &self.buffers.census.nested_sums {
-            if counts.total() < self.buffers.editor.rewrites_left()
-                && let Some(tests) = SizeTests::decode(func, sum)
-            {
-                if self.config.audit {
-                    audit::fuse_and_test(func, &tests);
-                } else {
-                    tests.fuse(func);
-                }
-                counts.fused += 1;
-                fused.extend([tests.of_size, tests.of_end]);
-            }
-        }
-        self.count_as_shared(CheckKind::OverflowTrap, fused);
-    }
-
-    fn count_as_shared(&mut self, kind: CheckKind, checks: Vec<Inst>) {
-        let mut checks = FxHashSet::from_iter(checks);
-        // Those in the copies of loops are not counted.
-        if self.report.versioned.loops > 0 {
-            let counted = self
-                .buffers
-                .decisions
-                .checks
-                .all
-                .iter()
-                .map(|each| each.check.inst);
-            checks = counted.filter(|inst| checks.contains(inst)).collect();
-        }
-        self.report.count_as_shared(kind, &checks);
     }
 }
 

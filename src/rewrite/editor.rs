@@ -72,6 +72,11 @@ impl Editor {
             .is_some_and(|limit| self.rewrites >= limit.into())
     }
 
+    /// Takes rewrites that are counted elsewhere off the limit. There were at least so many left.
+    pub fn lower_limit(&mut self, by: u64) {
+        self.limit = self.limit.map(|limit| limit - by as u32);
+    }
+
     pub fn rewrites_left(&self) -> u64 {
         self.limit
             .map_or(u64::MAX, |limit| u64::from(limit) - self.rewrites)

@@ -183,7 +183,8 @@ impl Forwarding {
 }
 
 /// Whether the analyses can relate the load to the others through `pointer` by a hint, which a parameter
-/// would not have. They cannot follow a place from a block's parameter to its arguments.
+/// would not have. They cannot follow a place from a block's parameter to its arguments. Nor do guards share
+/// a clamp if the base of their memory is a parameter.
 fn hints_say_more(
     func: &Function,
     (load, read): (Inst, Read),

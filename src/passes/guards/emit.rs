@@ -107,7 +107,7 @@ impl Emitter<'_> {
             Role::Unchanged => return,
             Role::Poisoned => {
                 counts.poisoned += 1;
-                let failure = match self.options.hints.space.null_faults {
+                let failure = match self.options.null_faults {
                     Some(last) if access.added > 0 => Failure::NearNull(last),
                     _ => Failure::Impossible,
                 };

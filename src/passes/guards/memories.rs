@@ -29,7 +29,7 @@ pub(super) struct Memories<'a> {
 impl<'a> Memories<'a> {
     pub fn new(options: &GuardOptions<'a>) -> Self {
         Self {
-            table: options.table,
+            table: options.hints,
             endianness: options.isa.endianness(),
         }
     }

@@ -22,7 +22,7 @@
 //! clamp's bound, because it depends on the test as data and not by control. `cover` has the conditions
 //! under which that bound is enough for a follower, and the argument for each.
 //!
-//! The pass runs last, so no other pass meets a clamp. In a second run it is a guard like any other, which
+//! The pass follows the late stage, so no analysis meets a clamp. In a second run it is a guard like any other, which
 //! under hardening no trap or branch decides.
 //!
 //! | File | Job |
@@ -50,23 +50,24 @@ pub(crate) use emit::{Failure, NewAddress, add_instead_of_subtracting};
 pub(crate) use sizes::SizeTests;
 
 use crate::analysis::memory::HintTable;
-use crate::{Config, GuardCounts, Hints};
+use crate::{Config, GuardCounts};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Inst, types};
 use cranelift_codegen::isa::TargetIsa;
 use memories::Memories;
 use plan::Plan;
+use std::ops::Range;
 use survey::Survey;
 
 pub(crate) struct GuardOptions<'a> {
     pub config: &'a Config,
     pub isa: &'a dyn TargetIsa,
-    pub hints: &'a Hints,
-    pub table: &'a HintTable,
+    pub hints: &'a HintTable,
+    pub null_faults: Option<u64>,
     /// How many accesses may be rewritten.
     pub rewrites_left: u64,
-    /// Instructions from this number on belong to an audit.
-    pub own_insts: usize,
+    /// The numbers of the instructions that an audit has added.
+    pub audit_insts: Range<usize>,
 }
 
 /// What the pass has done.

@@ -74,7 +74,7 @@ impl Plan {
         memories: &Memories<'_>,
         options: &GuardOptions<'_>,
     ) {
-        let (func, null_faults) = (&ctx.func, options.hints.space.null_faults);
+        let (func, null_faults) = (&ctx.func, options.null_faults);
         self.accesses.clear();
         crate::reset_map(&mut self.newest_leaders);
         self.pending.clear();
@@ -82,7 +82,7 @@ impl Plan {
         while let Some(block) = self.pending.pop() {
             self.pending.extend(ctx.domtree.children(block));
             let insts = survey.accesses(block).iter();
-            let insts = insts.filter(|inst| inst.index() < options.own_insts);
+            let insts = insts.filter(|inst| !options.audit_insts.contains(&inst.index()));
             for access in insts.filter_map(|&inst| Access::decode(func, block, inst)) {
                 let may_clamp = null_faults.is_some() && memories.has_fixed_base(func, &access);
                 let clampable = may_clamp.then(|| {
@@ -171,7 +171,7 @@ impl Plan {
         // A guard above the access's loop gives a pointer, which takes one register in place of two.
         let is_candidate = |planned: &Planned| {
             planned.role == Role::Unchanged
-                && cover::may_poison(&planned.access, options.hints.space.null_faults)
+                && cover::may_poison(&planned.access, options.null_faults)
                 && guard_frequency(ctx, &planned.access) >= frequency(ctx, planned.access.block)
         };
         crate::reset_map(&mut self.poisonable);
