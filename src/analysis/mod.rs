@@ -27,15 +27,13 @@ pub(crate) use policy::limits::Limit;
 pub(crate) use ranges::RangeClaim;
 pub(crate) use relations::{LinearExpr, LoopRole, LoopView, Step, Term, TermKind, Terms};
 
-use crate::analysis::ssa::{
-    Atom, Def, Essa, Literal, Numbering, ReadOptions, Refinement, Test, ValueNumber,
-};
+use crate::analysis::ssa::{Atom, Def, Essa, Literal, Numbering, ReadOptions, Test, ValueNumber};
 use crate::clif::edges::Edge;
 use crate::clif::points::{Point, Points, Site};
 use crate::clif::snapshot::Snapshot;
-use crate::domain::{BinaryOp, Order, Range, Sign};
+use crate::domain::{BinaryOp, Range, Sign};
 use crate::{Config, Pass};
-use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::{Context, isa::TargetIsa};
 use memory::HintTable;
@@ -171,7 +169,7 @@ impl Analysis {
     /// Whether ranges show that the atom holds at the point, or that it does not.
     pub fn atom_by_ranges(&mut self, atom: Atom, point: Point, trust: Trust) -> Option<bool> {
         match atom {
-            Atom::Compare(cc, a, b) if a == b => Some(implies(IntCC::Equal, cc)),
+            Atom::Compare(cc, a, b) if a == b => Some(ssa::implies(IntCC::Equal, cc)),
             Atom::Compare(_, a, b) if self.is_hopeless(a, b, point) => None,
             Atom::Compare(cc, a, b) => self
                 .range(a, point, trust)
@@ -291,19 +289,9 @@ impl Analysis {
 
     /// Whether the same test, or a stronger one of the same two value numbers, has been passed.
     fn was_tested(&mut self, atom: Atom, point: Point) -> bool {
-        let (Atom::Compare(_, vn, _) | Atom::Fits(_, vn) | Atom::Overflows(_, vn)) = atom;
-        let earlier = self
-            .essa
-            .refinements(vn, point)
-            .find(|pi| match (atom, pi.refinement) {
-                (Atom::Compare(cc, _, b), Refinement::Compare(known, other)) => {
-                    other == b && implies(known, cc)
-                }
-                (Atom::Fits(sign, _), Refinement::Fits(known)) => sign == known,
-                _ => false,
-            });
+        let earlier = self.essa.earlier_test(atom, point);
         earlier
-            .inspect(|pi| self.relations.record(Step::Condition(pi.condition)))
+            .inspect(|&condition| self.relations.record(Step::Condition(condition)))
             .is_some()
     }
 
@@ -369,17 +357,5 @@ impl fmt::Display for Analysis {
             self.speculated.display(essa),
             self.relations.display(essa)
         )
-    }
-}
-
-/// Whether `a known b` implies `a wanted b`.
-fn implies(known: IntCC, wanted: IntCC) -> bool {
-    match (Order::of(known), Order::of(wanted)) {
-        (Some(known), Some(wanted)) => {
-            known.sign == wanted.sign && known.ascends == wanted.ascends && known.gap >= wanted.gap
-        }
-        (Some(known), None) => known.gap > 0 && wanted == IntCC::NotEqual,
-        (None, Some(wanted)) => wanted.gap == 0 && known == IntCC::Equal,
-        (None, None) => known != wanted.complement(),
     }
 }

@@ -235,6 +235,9 @@ impl<'a> Builder<'a> {
                     smallvec![self.definition(a), self.definition(b)],
                 );
             }
+            Def::Select(..) if let Some(arm) = self.essa.picked_arm(vn, point) => {
+                return (Op::Join(1), smallvec![self.view(arm, point, depth)]);
+            }
             Def::Select(condition, a, b) => {
                 let chosen = Literal::new(condition, true);
                 let condition = self.view(condition, point, depth);

@@ -40,6 +40,22 @@ impl Learnt {
     }
 }
 
+impl Linearizer<'_> {
+    /// Whether no run that gets to `point` has last entered the join by its in-edge number `index`.
+    pub(super) fn is_ruled_out(&mut self, join: Block, index: usize, point: Point) -> bool {
+        let essa = self.essa;
+        let edge = essa.points.in_edges(join)[index];
+        essa.dead.has_edge(edge)
+            || essa.tested_tags(join, point).any(|tag| {
+                self.meter.charge(Work::Query, 2);
+                essa.arg(tag, index).is_some_and(|arg| {
+                    let passed = self.ranges.at(essa, arg, edge.point);
+                    passed.meet(self.ranges.of_pi(essa, tag, point)).is_none()
+                })
+            })
+    }
+}
+
 impl Search<'_> {
     /// Proves the goal on entry to a join below the term's definition, if each edge that may have been
     /// taken has a new test of the term.
@@ -62,7 +78,7 @@ impl Search<'_> {
                 && edges.iter().enumerate().all(|(index, &edge)| {
                     self.knows_more(term, edge.point, start)
                         || self.passed_test(join, index, point).is_some()
-                        || self.is_ruled_out(join, index, point)
+                        || self.linearizer.is_ruled_out(join, index, point)
                 })
                 && self.on_entry(goal, join, context, depth)
             {
@@ -79,25 +95,6 @@ impl Search<'_> {
         let has_newer_pi = |vn| pis.newest(vn, point) != pis.newest(vn, than);
         self.index.newest(subject, point) != self.index.newest(subject, than)
             || matches!(terms[term].kind, TermKind::Value(vn, _) if has_newer_pi(vn))
-    }
-
-    /// Whether no run that gets to `point` has last entered the join by its in-edge number `index`.
-    fn is_ruled_out(&mut self, join: Block, index: usize, point: Point) -> bool {
-        let Linearizer {
-            essa,
-            ranges,
-            meter,
-            ..
-        } = &mut self.linearizer;
-        let edge = essa.points.in_edges(join)[index];
-        essa.dead.has_edge(edge)
-            || essa.tested_tags(join, point).any(|tag| {
-                meter.charge(Work::Query, 2);
-                essa.arg(tag, index).is_some_and(|arg| {
-                    let passed = ranges.at(essa, arg, edge.point);
-                    passed.meet(ranges.of_pi(essa, tag, point)).is_none()
-                })
-            })
     }
 
     /// The comparison that the edge passes as a tag, with the truth that the tag has at `point`.
@@ -158,7 +155,7 @@ impl Search<'_> {
         );
         let mut is_invariant = true;
         for (index, edge) in essa.points.in_edges(join).iter().enumerate() {
-            if self.is_ruled_out(join, index, point) {
+            if self.linearizer.is_ruled_out(join, index, point) {
                 is_invariant = false;
                 continue;
             }

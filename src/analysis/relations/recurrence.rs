@@ -16,6 +16,7 @@ use super::Linearizer;
 use crate::analysis::policy::limits::{MAX_IN_EDGES, MAX_VISITS};
 use crate::analysis::policy::work::Work;
 use crate::analysis::ssa::{Def, ValueNumber};
+use crate::clif::points::Point;
 use crate::domain::{Arithmetic, BinaryOp, Interval, Sign};
 use cranelift_codegen::ir::Block;
 
@@ -70,8 +71,14 @@ impl Linearizer<'_> {
             is_regular: true,
         };
         let mut visits = MAX_VISITS;
-        for (_, &arg) in args.filter(|(edge, _)| edge.is_back) {
-            self.follow(param, arg, Interval::new(0, 0), &mut found, &mut visits);
+        for (edge, &arg) in args.filter(|(edge, _)| edge.is_back) {
+            self.follow(
+                param,
+                (arg, edge.point),
+                Interval::new(0, 0),
+                &mut found,
+                &mut visits,
+            );
         }
         self.meter.charge(Work::Comparison, 1 + MAX_VISITS - visits);
         Some(found)
@@ -109,11 +116,12 @@ impl Linearizer<'_> {
     }
 
     /// Records the steps of the trips that pass `vn + added` back to the parameter. A value that is defined
-    /// below the parameter and above a back edge was computed in the same trip.
+    /// below the parameter and above a back edge was computed in the same trip. Each such trip passes `point`,
+    /// where a test of a tag may have ruled out the edge on which an iterator ended without a step.
     fn follow(
         &mut self,
         param: ValueNumber,
-        vn: ValueNumber,
+        (vn, point): (ValueNumber, Point),
         added: Interval,
         found: &mut Recurrence,
         visits: &mut usize,
@@ -133,16 +141,19 @@ impl Linearizer<'_> {
                 if !essa.points.is_header(block)
                     && essa.points.in_edges(block).len() <= MAX_VISITS =>
             {
-                let edges = essa.points.in_edges(block);
-                for (&edge, &arg) in edges.iter().zip(essa.numbering.args(start)) {
-                    if !essa.dead.has_edge(edge) {
-                        self.follow(param, arg, added, found, visits);
+                let edges = essa.points.in_edges(block).iter().enumerate();
+                for ((index, edge), &arg) in edges.zip(essa.numbering.args(start)) {
+                    if !self.is_ruled_out(block, index, point) {
+                        self.follow(param, (arg, edge.point), added, found, visits);
                     }
                 }
             }
+            Def::Select(..) if let Some(arm) = essa.picked_arm(vn, point) => {
+                self.follow(param, (arm, point), added, found, visits);
+            }
             Def::Select(_, a, b) => {
-                self.follow(param, a, added, found, visits);
-                self.follow(param, b, added, found, visits);
+                self.follow(param, (a, point), added, found, visits);
+                self.follow(param, (b, point), added, found, visits);
             }
             Def::Binary(BinaryOp::Wrapping(op @ (Arithmetic::Add | Arithmetic::Sub)), a, b) => {
                 let turned = (op == Arithmetic::Add).then_some((b, a));
@@ -155,7 +166,7 @@ impl Linearizer<'_> {
                     .min_by_key(|(_, step)| step.high - step.low);
                 match smallest.filter(|(_, step)| step.high - step.low <= MAX_STEP_SPREAD) {
                     Some((rest, step)) => {
-                        self.follow(param, rest, op.exact(added, step), found, visits)
+                        self.follow(param, (rest, point), op.exact(added, step), found, visits)
                     }
                     None => found.is_regular = false,
                 }

@@ -3,6 +3,7 @@
 //! ```text
 //! brif (a < b) & (c < d), ...         ; a < b, and c < d
 //! brif (select p, 0, x), ...          ; the result is not 0; so p is 0, and x is not
+//! brif tag, ...                       ; what held on the only edge that passes such a tag: see `joins.rs`
 //! brif (a < b) | (c < d), ...         ; neither, yet; but below a later test that a >= b, also c < d
 //! ```
 //!
@@ -74,6 +75,7 @@ impl Essa {
                 continue;
             }
             self.add_condition(atom, origin);
+            self.on_only_edge(atom, |atom| atoms.push(atom));
             if let Some(consequence) = self.triggered(atom, scope) {
                 self.list_atoms(consequence, scope, &mut atoms);
             }

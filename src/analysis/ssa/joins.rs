@@ -10,19 +10,21 @@
 //! ```
 //!
 //! A test of a tag against a constant makes a pi of each of the join's parameters. The range of such a pi
-//! comes only from the edges whose tag could pass the test. The search skips the other edges too.
+//! comes only from the edges whose tag could pass the test. The search skips the other edges too. If
+//! only one edge is left, its conditions on values from above the join are conditions again.
 //!
 //! That is sound because a join's parameters change only together, when it is entered. The join dominates
-//! the test, so the test and all that it dominates see the arguments of one edge.
+//! the test, so the test and all that it dominates see the arguments of one edge, and the values from above
+//! as they were on that edge.
 //!
 //! An edge is *dead* if its branch has been decided the other way, or if all ways to its branch are dead.
 //! Questions that are asked afterwards leave it out. Each edge dies once, so that takes linear time in all.
 
-use super::{ConditionId, Def, Essa, Pi, Refinement, ValueNumber};
+use super::{Atom, ConditionId, Def, Essa, Pi, Refinement, ValueNumber};
 use crate::analysis::policy::limits::MAX_IN_EDGES;
 use crate::clif::edges::{Edge, outgoing};
 use crate::clif::points::{InEdge, Point};
-use crate::domain::BinaryOp;
+use crate::domain::{BinaryOp, Range};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function};
 use rustc_hash::FxHashMap;
@@ -136,8 +138,12 @@ impl Essa {
         self.numbering[vn].is_boolean && self.numbering[vn].def.operands().next().is_some()
     }
 
-    /// Makes the pis for a condition that compares `tested` with a constant, if that comes from a tag.
-    pub(super) fn add_tag_pis(&mut self, mut tested: ValueNumber, condition: ConditionId) {
+    /// The tag that the atom compares with a constant, perhaps after a few operations; and its join.
+    fn tag_in(&self, atom: Atom) -> Option<(ValueNumber, Block)> {
+        let Atom::Compare(_, mut tested, bound) = atom else {
+            return None;
+        };
+        self.numbering.constant(bound)?;
         for _ in 0..MAX_TAG_DEPTH {
             tested = match self.numbering[tested].def {
                 Def::Unary(_, a) => a,
@@ -145,7 +151,59 @@ impl Essa {
                 _ => break,
             };
         }
-        let Some(join) = self.join_of(tested) else {
+        Some((tested, self.join_of(tested)?))
+    }
+
+    /// What `vn` is if `tag`, from which it is computed, is the constant `arg`.
+    fn folded(&self, vn: ValueNumber, tag: ValueNumber, arg: ValueNumber) -> Option<Range> {
+        let data = &self.numbering[if vn == tag { arg } else { vn }];
+        match data.def {
+            Def::Const(pattern) => Some(Range::constant(data.width, pattern)),
+            _ if vn == tag => None,
+            Def::Unary(op, a) => op.apply(self.folded(a, tag, arg)?, data.width),
+            Def::Binary(op, a, b) => op.apply(self.folded(a, tag, arg)?, self.folded(b, tag, arg)?),
+            _ => None,
+        }
+    }
+
+    /// If the atom rules out all edges of a join but one: the newest conditions that hold on that edge, of
+    /// values from above the join.
+    pub(super) fn on_only_edge(&self, atom: Atom, mut visit: impl FnMut(Atom)) {
+        let (Atom::Compare(cc, tested, bound), Some((tag, join))) = (atom, self.tag_in(atom))
+        else {
+            return;
+        };
+        let may_pass = |&(index, _): &(usize, &InEdge)| {
+            let outcome = self.arg(tag, index).and_then(|arg| {
+                let [tested, bound] = [tested, bound].map(|side| self.folded(side, tag, arg));
+                tested?.compare(cc, bound?)
+            });
+            outcome != Some(false)
+        };
+        let mut possible = self
+            .points
+            .in_edges(join)
+            .iter()
+            .enumerate()
+            .filter(may_pass);
+        let (Some((_, edge)), None) = (possible.next(), possible.next()) else {
+            return;
+        };
+        let start = self.points.scope(join).start;
+        let is_above = |vn: ValueNumber| self.numbering[vn].scope.contains(start);
+        let on_edge = self.conditions_at(edge.point);
+        for condition in on_edge.take_while(|each| !each.scope.contains(start)) {
+            let (Atom::Compare(_, a, b) | Atom::Fits(_, a @ b) | Atom::Overflows(_, a @ b)) =
+                condition.atom;
+            if is_above(a) && is_above(b) {
+                visit(condition.atom);
+            }
+        }
+    }
+
+    /// Makes the pis for a condition, if it tests a tag.
+    pub(super) fn add_tag_pis(&mut self, condition: ConditionId) {
+        let Some((tested, join)) = self.tag_in(self.conditions[condition].atom) else {
             return;
         };
         let scope = self.conditions[condition].scope;

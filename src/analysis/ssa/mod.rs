@@ -41,6 +41,7 @@ pub(crate) use conditions::{Atom, Literal, Test};
 pub(crate) use distance::VnDistance;
 pub(crate) use joins::MAX_TAG_DEPTH;
 pub(crate) use numbering::{Def, Numbering, ValueNumber};
+pub(super) use pis::implies;
 pub(crate) use pis::{Condition, ConditionId, ConditionSource, Pi, Refinement};
 pub(crate) use scoped::{Item, ScopedMap};
 

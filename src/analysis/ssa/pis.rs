@@ -11,10 +11,10 @@
 //! A pi records its *refinement*: what it knows beyond the value's *older* pi, or else its definition. Each
 //! follows from the condition, and leaving one out is sound. A condition makes a bounded number of pis.
 
-use super::{Atom, Def, Essa, Item, ValueNumber, VnDistance};
+use super::{Atom, Def, Essa, Item, Literal, Test, ValueNumber, VnDistance};
 use crate::clif::points::{Point, Scope};
-use crate::domain::{Arithmetic, BinaryOp, Sign};
-use cranelift_codegen::entity::entity_impl;
+use crate::domain::{Arithmetic, BinaryOp, Order, Sign};
+use cranelift_codegen::entity::{entity_impl, packed_option::PackedOption};
 use cranelift_codegen::ir::Inst;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 
@@ -38,6 +38,8 @@ pub(crate) struct Condition {
     pub source: ConditionSource,
     /// Whether it is a check against a length that only grows.
     pub checks_length: bool,
+    /// The newest other condition that holds wherever this one does.
+    enclosing: PackedOption<ConditionId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,7 +101,12 @@ impl Essa {
         }
         let checks_length = source == ConditionSource::Check
             && distance.is_some_and(|distance| self.length_within(distance.high).is_some());
+        // The walk passes only scopes that have ended, and no later walk meets those. So all take linear time.
+        let enclosing = (self.enclosing_chain(self.conditions.last().map(|(id, _)| id)))
+            .find(|&id| self.conditions[id].scope.contains(scope.start))
+            .into();
         let condition = self.conditions.push(Condition {
+            enclosing,
             atom,
             distance,
             scope,
@@ -139,10 +146,53 @@ impl Essa {
             .map(|pi| &self.pis[pi])
     }
 
+    /// The same test, or a stronger one of the same two value numbers, that has been passed.
+    pub fn earlier_test(&self, atom: Atom, point: Point) -> Option<ConditionId> {
+        let (Atom::Compare(_, vn, _) | Atom::Fits(_, vn) | Atom::Overflows(_, vn)) = atom;
+        let earlier = self
+            .refinements(vn, point)
+            .find(|pi| match (atom, pi.refinement) {
+                (Atom::Compare(cc, _, b), Refinement::Compare(known, other)) => {
+                    other == b && implies(known, cc)
+                }
+                (Atom::Fits(sign, _), Refinement::Fits(known)) => sign == known,
+                _ => false,
+            });
+        earlier.map(|pi| pi.condition)
+    }
+
+    /// The arm that a `select` has picked, if its condition has been tested on the way to the point.
+    pub fn picked_arm(&self, select: ValueNumber, point: Point) -> Option<ValueNumber> {
+        let Def::Select(condition, then, otherwise) = self.numbering[select].def else {
+            return None;
+        };
+        let Test::Atom(atom) = self.numbering.test(Literal::new(condition, true)) else {
+            return None;
+        };
+        let arms = [(atom, then), (!atom, otherwise)];
+        (arms.into_iter()).find_map(|(atom, arm)| self.earlier_test(atom, point).map(|_| arm))
+    }
+
     /// Whether a test has shown that the operation which defines the value did not overflow.
     pub fn was_checked(&self, vn: ValueNumber, sign: Sign, point: Point) -> bool {
         self.refinements(vn, point)
             .any(|pi| matches!(pi.refinement, Refinement::Fits(each) if each == sign))
+    }
+
+    fn enclosing_chain(&self, newest: Option<ConditionId>) -> impl Iterator<Item = ConditionId> {
+        std::iter::successors(newest, |&id| self.conditions[id].enclosing.expand())
+    }
+
+    /// The newest few conditions that hold at the point, newest first.
+    pub(super) fn conditions_at(&self, point: Point) -> impl Iterator<Item = &Condition> {
+        let all = self.conditions.values().as_slice();
+        let newest = all
+            .partition_point(|each| each.scope.start <= point)
+            .checked_sub(1);
+        self.enclosing_chain(newest.map(|index| ConditionId::from_u32(index as u32)))
+            .take(MAX_SCANNED)
+            .map(|id| &self.conditions[id])
+            .filter(move |each| each.scope.contains(point))
     }
 
     /// The first condition that starts to hold at the point, which is that of an edge.
@@ -159,9 +209,7 @@ impl Essa {
     }
 
     fn add_pis(&mut self, cc: IntCC, a: ValueNumber, b: ValueNumber, condition: ConditionId) {
-        if self.numbering.constant(b).is_some() {
-            self.add_tag_pis(a, condition);
-        }
+        self.add_tag_pis(condition);
         for (cc, vn, other) in [(cc, a, b), (cc.swap_args(), b, a)] {
             // A pi for each check would make the range of a length wait for those of all indices.
             let is_length =
@@ -212,5 +260,17 @@ impl Essa {
         for operand in [first].into_iter().chain(second) {
             self.pi_and_operands(operand, Refinement::OperandOf(pi), condition, steps);
         }
+    }
+}
+
+/// Whether `a known b` implies `a wanted b`.
+pub(in crate::analysis) fn implies(known: IntCC, wanted: IntCC) -> bool {
+    match (Order::of(known), Order::of(wanted)) {
+        (Some(known), Some(wanted)) => {
+            known.sign == wanted.sign && known.ascends == wanted.ascends && known.gap >= wanted.gap
+        }
+        (Some(known), None) => known.gap > 0 && wanted == IntCC::NotEqual,
+        (None, Some(wanted)) => wanted.gap == 0 && known == IntCC::Equal,
+        (None, None) => known != wanted.complement(),
     }
 }

@@ -68,6 +68,10 @@ impl Affine {
             (Opcode::Iadd, None) => (a.min.checked_add(b.min)?, a.max.checked_add(b.max)?),
             (Opcode::Imul, _) => (a.min.checked_mul(b.min)?, a.max.checked_mul(b.max)?),
             (Opcode::Band, _) => (0, a.max.min(b.max)),
+            // No bit is set above the highest of either operand.
+            (Opcode::Bor | Opcode::Bxor, _) => {
+                (0, u64::MAX.unbounded_shr((a.max | b.max).leading_zeros()))
+            }
             (Opcode::Ushr, Some(by)) => (a.min >> amount(by), a.max >> amount(by)),
             (Opcode::Ishl, Some(by)) => (0, a.max.checked_mul(1 << amount(by))?),
             _ => return None,
