@@ -11,6 +11,9 @@ use crate::{Config, Effort};
 /// A function has fuel for at least so many instructions.
 const MIN_FUELED_INSTS: u64 = 250;
 
+/// A function with more instructions has checks enough to compete for its credit.
+const LARGE_FUNCTION: u64 = 200;
+
 /// How much a proof is worth, and how likely.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Asker {
@@ -59,6 +62,10 @@ pub(crate) struct Allowances {
     widening: Allowance,
     early_exit: Allowance,
     check: Allowance,
+    /// The steps for a check in a large function, where one long failure would starve the many others.
+    check_among_many: u32,
+    /// The steps for a check once the credit is gone.
+    last_try: u32,
     /// The most credit that one success earns.
     max_reward: u32,
     /// Who asks about the program's own branches. A search decides next to none of them.
@@ -73,6 +80,8 @@ const DEFAULT: Allowances = Allowances {
     widening: Allowance::new(24, 16, 400),
     early_exit: Allowance::new(48, 16, 400),
     check: Allowance::new(160, 6, 32),
+    check_among_many: 64,
+    last_try: 10,
     max_reward: 24,
     logic: Asker::Latch,
     exit_among_traps: Asker::Latch,
@@ -85,6 +94,8 @@ const THOROUGH: Allowances = Allowances {
     early_exit: Allowance::new(48, 32, 100),
     // More steps prove next to nothing more.
     check: Allowance::new(400, 220, 8),
+    check_among_many: 400,
+    last_try: 10,
     max_reward: 48,
     logic: Asker::Branch,
     exit_among_traps: Asker::EarlyExit,
@@ -129,6 +140,7 @@ impl Asker {
 #[derive(Default)]
 pub(crate) struct Budget {
     effort: Effort,
+    is_large: bool,
     /// The steps left for all searches.
     fuel: u64,
     /// By asker, the steps that failures may still take.
@@ -146,6 +158,7 @@ impl Budget {
         let effort = config.effort;
         Self {
             effort,
+            is_large: insts > LARGE_FUNCTION,
             fuel: insts.max(MIN_FUELED_INSTS) * fuel_per_inst,
             failure_budgets: Asker::ALL.map(|asker| {
                 let allowance = Allowances::of(effort).get(asker);
@@ -159,7 +172,7 @@ impl Budget {
     /// The steps that a search may take, if it may be made at all. A check always gets a try.
     pub fn allowance(&self, asker: Asker) -> Option<u32> {
         let steps = match self.failure_budgets[asker as usize] {
-            0 if asker == Asker::Check => self.full_steps(Asker::Branch),
+            0 if asker == Asker::Check => Allowances::of(self.effort).last_try,
             0 if matches!(asker, Asker::UnrelatedCheck | Asker::UnrelatedCheckInLoop) => 0,
             0 => return None,
             _ => self.full_steps(asker),
@@ -168,7 +181,11 @@ impl Budget {
     }
 
     pub fn full_steps(&self, asker: Asker) -> u32 {
-        Allowances::of(self.effort).steps(asker)
+        let allowances = Allowances::of(self.effort);
+        match asker {
+            Asker::Check if self.is_large => allowances.check_among_many,
+            _ => allowances.steps(asker),
+        }
     }
 
     /// A success earns twice the steps that it might have taken, up to a limit.
