@@ -318,7 +318,11 @@ impl LinearExpr {
     /// `f*goal > -f`, so the integer `goal` is at least 0.
     pub fn eliminate(&self, term: Term, fact: &Self) -> Option<Self> {
         let (f, g) = (fact.coefficient(term), self.coefficient(term));
-        debug_assert!(f != 0 && f.signum() == g.signum());
+        let agree = f != 0 && f.signum() == g.signum();
+        debug_assert!(agree);
+        if !agree {
+            return None;
+        }
         let (f, g) = (f.abs(), g.abs());
         let mut rest = self.combine(f, fact, -g)?;
         rest.constant = sum(rest.constant, f - 1)?;
