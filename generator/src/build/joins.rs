@@ -109,12 +109,13 @@ impl Builder<'_, '_> {
         };
         let [slow, join] = self.blocks();
         self.code.set_cold_block(slow);
+        // A test may make terms, and those must be there on both ways into the slow path.
+        let passes = self.test(claims[0]);
         if self.tape.one_in(3) {
             let ([next], passes) = (self.blocks(), self.test(claims[1]));
             self.branch(passes, next, slow);
             self.resume(next);
         }
-        let passes = self.test(claims[0]);
         self.branch(passes, join, slow);
         self.resume(slow);
         self.scope(|this| {
