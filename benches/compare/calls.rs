@@ -1,4 +1,4 @@
-//! Times and counts the calls of the kernels and of the array language's programs.
+//! Times and counts the calls of the kernels, the array language's programs and the JIT's.
 
 use crate::subjects::{Subject, Unit};
 use crate::{CONTENDERS, Contender, Part, Work, compile, geomean};
@@ -19,6 +19,9 @@ pub struct Call {
     pub arguments: Vec<Argument>,
     /// A turn makes the call so many times, so that the harness's own cost does not count.
     pub repeats: usize,
+    /// How many of the functions before this one it needs.
+    pub callees: usize,
+    pub name: String,
 }
 
 #[derive(Clone, PartialEq)]
@@ -41,21 +44,24 @@ struct Runnable<'a> {
 type Effects = (Vec<DataValue>, Vec<Argument>, Vec<i64>);
 
 impl<'a> Runnable<'a> {
+    /// The last of the `units` is the one that is called.
     fn new(
-        unit: &'a Unit,
+        units: &'a [Unit],
         call: &'a Call,
         contender: Contender,
         place: usize,
         subject: &Subject,
     ) -> Result<Self> {
-        let (func, _) = compile::optimized(subject, unit, contender)?;
         let isa = &*subject.isa;
         let mut functions = vec![padding(isa); place];
-        let repeater = repeater(&func, call.repeats)?;
-        functions.extend([func, repeater]);
+        for unit in units {
+            functions.push(compile::optimized(subject, unit, contender)?.0);
+        }
+        let unit = units.last().context("no function")?;
+        functions.push(repeater(&unit.func, call.repeats)?);
         Ok(Self {
+            index: functions.len() - 1,
             program: Program::compile(lowering_isa(isa)?, functions)?,
-            index: place + 1,
             unit,
             call,
         })
@@ -134,26 +140,30 @@ fn repeater(callee: &Function, repeats: usize) -> Result<Function> {
     Ok(func)
 }
 
-fn calls(subject: &Subject) -> impl Iterator<Item = (&Unit, &Call)> {
+fn calls(subject: &Subject) -> impl Iterator<Item = (&[Unit], &Call)> {
     subject
         .units
         .iter()
-        .filter_map(|unit| Some((unit, unit.call.as_ref()?)))
+        .enumerate()
+        .filter_map(|(index, unit)| {
+            let call = unit.call.as_ref()?;
+            Some((&subject.units[index - call.callees..=index], call))
+        })
 }
 
 /// For each call and contender, the geometric mean over its places of the least time of a turn.
 pub fn time(subject: &Subject, rounds: u32) -> Result<Vec<Work>> {
-    let time_call = |(unit, call)| {
+    let time_call = |(units, call): (_, &Call)| {
         let mut entrants = Vec::new();
         for contender in CONTENDERS {
             for place in 0..PLACES {
                 entrants.push((
-                    Runnable::new(unit, call, contender, place, subject)?,
+                    Runnable::new(units, call, contender, place, subject)?,
                     f64::MAX,
                 ));
             }
         }
-        let (name, mut memory, mut expected) = (unit.func.name.to_string(), Vec::new(), None);
+        let (name, mut memory, mut expected) = (call.name.clone(), Vec::new(), None);
         for _ in 0..rounds * TURNS_PER_ROUND {
             for (runnable, best) in &mut entrants {
                 let effects = runnable.turn(&mut memory, |call| {
@@ -192,17 +202,17 @@ pub fn count(subject: &Subject, name: &str) -> Result<Vec<Work>> {
     );
     let works = calls(subject)
         .zip(counts)
-        .map(|((unit, _), &amounts)| Work {
-            name: unit.func.name.to_string(),
+        .map(|((_, call), &amounts)| Work {
+            name: call.name.clone(),
             amounts,
         });
     Ok(works.collect())
 }
 
 pub fn make_counted(subject: &Subject) -> Result<()> {
-    for (unit, call) in calls(subject) {
+    for (units, call) in calls(subject) {
         for contender in CONTENDERS {
-            let runnable = Runnable::new(unit, call, contender, 0, subject)?;
+            let runnable = Runnable::new(units, call, contender, 0, subject)?;
             // The first call of all sets up the harness.
             runnable.turn(&mut Vec::new(), |call| call())?;
             // The ticks of its timer would be counted, and one during exit crashes Valgrind.

@@ -48,6 +48,9 @@ struct Cli {
     /// Let our side version loops
     #[arg(long, conflicts_with = "write")]
     version_loops: bool,
+    /// Let our side remove what protects the program while a branch is mispredicted
+    #[arg(long, conflicts_with = "write")]
+    no_harden: bool,
     /// Use this build of examples/wasmtime, and build none
     #[arg(long, value_name = "FILE")]
     runner: Option<PathBuf>,
@@ -66,7 +69,9 @@ struct Cli {
 
 impl Cli {
     fn config(&self) -> Config {
-        let config = Config::default().effort(self.effort);
+        let config = Config::default()
+            .effort(self.effort)
+            .harden(!self.no_harden);
         if self.version_loops {
             config.version_loops(true)
         } else {
@@ -153,6 +158,8 @@ fn build_folder() -> PathBuf {
 fn main() -> Result<()> {
     let cli = Cli::parse();
     let mut origins = subjects::all();
+    // The runner of the Wasm programs is always hardened.
+    origins.retain(|origin| !(cli.no_harden && matches!(origin, Origin::Wasm(_))));
     let runner = wasm::Runner::new(cli.runner.clone(), cli.effort, cli.version_loops)?;
     if let Some((part, name)) = cli.counted.zip(cli.subject.as_ref()) {
         let origin = origins.iter().find(|origin| origin.to_string() == *name);

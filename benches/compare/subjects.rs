@@ -15,6 +15,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
+/// The front end `throw`, less its hints.
+const UNHINTED: &str = "throw without hints";
+
 #[derive(Clone, Copy)]
 pub enum Origin {
     Kernels(&'static str),
@@ -73,7 +76,7 @@ pub fn all() -> Vec<Origin> {
     for checking in ["bounds", "overflow"] {
         all.extend(["mir", "early"].map(|flavour| Origin::Rust { checking, flavour }));
     }
-    all.extend(["throw", "checked", "deopt", "gc", "dynamic"].map(Origin::Jit));
+    all.extend(["throw", UNHINTED, "checked", "deopt", "gc", "dynamic"].map(Origin::Jit));
     all.retain(|origin| origin.corpus().is_none_or(|folder| folder.is_dir()));
     all
 }
@@ -97,6 +100,7 @@ impl Origin {
             Self::Rust { checking, flavour } => {
                 Some(build_folder().join(format!("rust-corpus/{checking}/{flavour}")))
             }
+            Self::Jit(UNHINTED) => Self::Jit("throw").corpus(),
             Self::Jit(front_end) => Some(root().join("../shared/corpus/jit").join(front_end)),
             _ => None,
         }
@@ -127,10 +131,14 @@ impl Origin {
             let blame = || format!("the function at {}:{}", piece.path.display(), piece.line);
             self.unit(piece).with_context(blame)
         });
+        let mut units = units.collect::<Result<Vec<_>>>()?;
+        if matches!(self, Self::Jit(_)) && units.len() == pieces.len() {
+            add_runs(&mut units, &pieces);
+        }
         Ok(Subject {
             origin: self,
             isa,
-            units: units.collect::<Result<_>>()?,
+            units,
             config,
         })
     }
@@ -144,12 +152,14 @@ impl Origin {
         for comment in &details.comments {
             hints.add_comment(comment.text, &func)?;
             if let Some(words) = comment.text.strip_prefix("; bench:") {
-                call = Some(kernel_call(words)?);
+                call = Some(kernel_call(&func.name.to_string(), words)?);
             }
         }
         match self {
             Self::Arrays => call = Some(array_call(&func.name.to_string())?),
             Self::Wasm(program) if !program.has_hints() => hints = Hints::new(),
+            Self::Jit(UNHINTED) => hints = Hints::new(),
+            Self::Jit("gc") => drop(hints.add_comment("; hint: stack_maps keep_objects", &func)?),
             _ => {}
         }
         let name = piece.path.file_name().unwrap_or_default().display();
@@ -235,7 +245,7 @@ fn isa(header: &str) -> Result<OwnedTargetIsa> {
     Ok(host_isa(&Flags::new(flags))?)
 }
 
-fn kernel_call(words: &str) -> Result<Call> {
+fn kernel_call(name: &str, words: &str) -> Result<Call> {
     let arguments = words.split_whitespace().enumerate().map(|(place, word)| {
         let noise = Buffer::pattern(0, place);
         let noise = noise.as_chunks().0.iter().copied().map(i64::from_ne_bytes);
@@ -247,6 +257,8 @@ fn kernel_call(words: &str) -> Result<Call> {
     Ok(Call {
         arguments: arguments.collect::<Result<_>>()?,
         repeats: 50,
+        callees: 0,
+        name: name.to_owned(),
     })
 }
 
@@ -262,5 +274,26 @@ fn array_call(name: &str) -> Result<Call> {
     Ok(Call {
         arguments: vec![Argument::Frame(arrays)],
         repeats: 1,
+        callees: 0,
+        name: name.to_owned(),
     })
+}
+
+/// Each file of the JIT's is a program, whose last function is `%run`.
+fn add_runs(units: &mut [Unit], pieces: &[Piece<'_>]) {
+    let mut end = 0;
+    for file in pieces.chunk_by(|a, b| a.path == b.path) {
+        end += file.len();
+        units[end - 1].call = Some(Call {
+            arguments: vec![Argument::Number(10)],
+            repeats: 1,
+            callees: file.len() - 1,
+            name: file[0]
+                .path
+                .file_stem()
+                .unwrap_or_default()
+                .display()
+                .to_string(),
+        });
+    }
 }

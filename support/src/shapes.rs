@@ -28,6 +28,7 @@ pub const SHAPES: &[Shape] = &[
     Shape::new("chain of joins", 6000, chain_of_joins),
     Shape::new("chain of selects", 6000, chain_of_selects),
     Shape::new("loops in sequence", 6000, loops_in_sequence),
+    Shape::new("loops to reshape", 6000, loops_to_reshape),
     Shape::new("parameters of one block", 6000, parameters),
     Shape::new("br_table targets", 6000, table_targets),
     Shape::new("back edges of one loop", 6000, back_edges),
@@ -296,6 +297,26 @@ fn wasm_accesses(b: &mut Builder<'_>, size: u32) -> Value {
         }
         b.at.ins().load(I64, flags, address, 8)
     })
+}
+
+/// Each loop has a load to hoist, a check to peel and a test to rotate. All leave by one exit too, and the
+/// counter of each is used at the very end.
+fn loops_to_reshape(b: &mut Builder<'_>, size: u32) -> Value {
+    let (mut counters, failed) = (Vec::new(), b.block());
+    for field in 0..size / 4 {
+        let (head, exit, bound) = (b.block(), b.block(), b.load(field));
+        let counter = b.enter(head, b.index);
+        let length = b.at.ins().load(I64, MemFlagsData::trusted(), bound, 0);
+        b.branch(counter, length, exit, &[]);
+        b.branch(bound, b.length, failed, &[counter.into()]);
+        b.access(counter);
+        b.repeat(head, counter, exit);
+        counters.push(counter);
+    }
+    let sum = counters
+        .into_iter()
+        .fold(b.index, |sum, counter| b.at.ins().bxor(sum, counter));
+    b.enter(failed, sum)
 }
 
 /// Each loop starts from the counter of the one around it.

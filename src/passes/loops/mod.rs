@@ -30,12 +30,16 @@ pub(crate) use journal::Journal;
 pub(crate) use peel::Preview;
 pub(crate) use versioning::{LoopCopies, Versioning};
 
-use crate::clif::edges::Incoming;
+use crate::clif::edges::{Edge, Incoming};
+use crate::rewrite::Editor;
 use crate::{Config, LoopOutcome, LoopTransform, Reshaped};
 use budget::Budget;
 use changes::Changes;
 use cranelift_codegen::Context;
-use forest::Forest;
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::Function;
+use forest::{Forest, insert_preheader};
+use region::Region;
 
 /// What the transforms of loops share.
 #[derive(Default)]
@@ -63,5 +67,55 @@ impl Loops {
                 .open(&ctx.func, self.forest.header(id), outcomes);
         }
         has_loops
+    }
+
+    /// Gives a preheader to each region that another's block immediately dominates, as [`Exits`](exits::Exits) wants.
+    fn separate<'a>(
+        &mut self,
+        ctx: &mut Context,
+        regions: impl Iterator<Item = (&'a Region, &'a mut Vec<Edge>)>,
+    ) {
+        let regions = Vec::from_iter(regions);
+        let mut is_copied = EntitySet::new();
+        is_copied.extend(
+            regions
+                .iter()
+                .flat_map(|(region, _)| region.blocks.iter().copied()),
+        );
+        let mut has_new_blocks = false;
+        for (region, entries) in regions {
+            if ctx
+                .domtree
+                .idom(region.header)
+                .is_some_and(|idom| is_copied.contains(idom))
+                || entries.iter().any(|entry| is_copied.contains(entry.from))
+            {
+                *entries = vec![insert_preheader(&mut ctx.func, region.header, entries)];
+                has_new_blocks = true;
+            }
+        }
+        if has_new_blocks {
+            ctx.flowgraph();
+            self.incoming.compute(&ctx.func);
+        }
+    }
+
+    /// Takes the cost of a copy from the budget, and a rewrite from the limit, or else says why not.
+    fn pay(
+        &mut self,
+        func: &Function,
+        editor: &mut Editor,
+        region: &Region,
+        cost: usize,
+    ) -> LoopOutcome {
+        if region.has_too_many_links() {
+            LoopOutcome::TooLarge
+        } else if !self.budget.spend(func, cost) {
+            LoopOutcome::OverBudget
+        } else if !editor.may_rewrite() {
+            LoopOutcome::OverLimit
+        } else {
+            LoopOutcome::Done
+        }
     }
 }

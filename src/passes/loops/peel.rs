@@ -23,7 +23,6 @@ use super::Loops;
 use super::budget::cost;
 use super::copy::{Trips, copy_region};
 use super::exits::Exits;
-use super::forest::insert_preheader;
 use super::region::{MAX_SIZE, Region, has_check, size};
 use crate::analysis::memory::{HintTable, Objects};
 use crate::api::hints::Change;
@@ -310,56 +309,6 @@ impl Loops {
             }
         }
         starts
-    }
-
-    /// Gives a preheader to each region that another's block immediately dominates, as [`Exits`] wants.
-    pub(super) fn separate<'a>(
-        &mut self,
-        ctx: &mut Context,
-        regions: impl Iterator<Item = (&'a Region, &'a mut Vec<Edge>)>,
-    ) {
-        let regions = Vec::from_iter(regions);
-        let mut is_copied = EntitySet::new();
-        is_copied.extend(
-            regions
-                .iter()
-                .flat_map(|(region, _)| region.blocks.iter().copied()),
-        );
-        let mut has_new_blocks = false;
-        for (region, entries) in regions {
-            if ctx
-                .domtree
-                .idom(region.header)
-                .is_some_and(|idom| is_copied.contains(idom))
-                || entries.iter().any(|entry| is_copied.contains(entry.from))
-            {
-                *entries = vec![insert_preheader(&mut ctx.func, region.header, entries)];
-                has_new_blocks = true;
-            }
-        }
-        if has_new_blocks {
-            ctx.flowgraph();
-            self.incoming.compute(&ctx.func);
-        }
-    }
-
-    /// Takes the cost of a copy from the budget, and a rewrite from the limit, or else says why not.
-    pub(super) fn pay(
-        &mut self,
-        func: &Function,
-        editor: &mut Editor,
-        region: &Region,
-        cost: usize,
-    ) -> LoopOutcome {
-        if region.has_too_many_links() {
-            LoopOutcome::TooLarge
-        } else if !self.budget.spend(func, cost) {
-            LoopOutcome::OverBudget
-        } else if !editor.may_rewrite() {
-            LoopOutcome::OverLimit
-        } else {
-            LoopOutcome::Done
-        }
     }
 }
 

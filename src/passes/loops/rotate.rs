@@ -14,16 +14,19 @@
 
 use super::Loops;
 use super::budget::cost;
-use super::copy::{Trips, copy_region};
+use super::copy::{Trips, copy_inst, copy_region};
 use super::exits::Exits;
 use super::region::{Region, has_check};
 use crate::analysis::memory::HintTable;
 use crate::clif::edges::{Edge, outgoing};
+use crate::clif::values::insts;
 use crate::rewrite::Editor;
 use crate::{LoopOutcome, LoopTransform};
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::{Block, Function, InstructionData, Opcode};
+use cranelift_codegen::ir::{Block, Function, InstructionData, Opcode, Value};
 use cranelift_codegen::loop_analysis::Loop;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// The instructions of the largest test that is copied.
 const MAX_TEST: usize = 12;
@@ -55,6 +58,7 @@ impl Loops {
         }
         // Inner loops come last in the forest, and are to have the budget first.
         tests.reverse();
+        reduce_below(ctx, tests.iter().map(|(region, _)| region));
         self.separate(
             ctx,
             tests
@@ -135,5 +139,36 @@ impl Loops {
             }
         }
         true
+    }
+}
+
+/// A widened counter is reduced in the test. Passing both to the body would cost a move on each trip, so each
+/// later user gets an `ireduce` of its own, which is free.
+fn reduce_below<'a>(ctx: &mut Context, tests: impl Iterator<Item = &'a Region>) {
+    let (func, mut homes) = (&mut ctx.func, FxHashMap::default());
+    for region in tests {
+        let reductions = region
+            .insts(func)
+            .filter(|&inst| func.dfg.insts[inst].opcode() == Opcode::Ireduce);
+        homes.extend(reductions.map(|inst| (func.dfg.first_result(inst), (inst, region))));
+    }
+    if homes.is_empty() {
+        return;
+    }
+    for user in Vec::from_iter(insts(func)) {
+        let (block, mut copies) = (func.layout.inst_block(user), FxHashMap::default());
+        let mut values = SmallVec::<[Value; 8]>::from_iter(func.dfg.inst_values(user));
+        for value in &mut values {
+            if let Some(&(inst, region)) = homes.get(value)
+                && block.is_some_and(|block| !region.contains(block))
+            {
+                let copy = copy_inst(func, inst, &mut copies);
+                func.layout.insert_inst(copy, user);
+                *value = func.dfg.first_result(copy);
+            }
+        }
+        if !copies.is_empty() {
+            func.dfg.overwrite_inst_values(user, values.into_iter());
+        }
     }
 }

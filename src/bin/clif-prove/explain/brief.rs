@@ -58,6 +58,15 @@ impl Explained<'_> {
                 None => writeln!(f)?,
             }
         }
+        let mut loops = self
+            .loops
+            .iter()
+            .filter(|each| each.is_of_interest())
+            .peekable();
+        if loops.peek().is_some() {
+            writeln!(f)?;
+        }
+        loops.try_for_each(|each| writeln!(f, "{}", each.brief()))?;
         writeln!(f)
     }
 }

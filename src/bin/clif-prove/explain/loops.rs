@@ -40,6 +40,29 @@ impl Loop {
             .any(|&(_, outcome)| outcome != LoopOutcome::Off)
     }
 
+    /// One line: what was done, and why the loop has no copy if it might have had one.
+    pub fn brief(&self) -> String {
+        let is_news = |&&(transform, outcome): &&(LoopTransform, LoopOutcome)| {
+            outcome == LoopOutcome::Done
+                || (transform == LoopTransform::Version && outcome != LoopOutcome::Off)
+        };
+        let mut news = Vec::from_iter(
+            self.outcomes
+                .iter()
+                .filter(is_news)
+                .map(|&(transform, outcome)| words(transform, outcome)),
+        );
+        if news.is_empty() {
+            news.push("left as it is".to_owned());
+        }
+        format!(
+            "the loop at {}, line {}: {}",
+            self.header,
+            self.line,
+            news.join("; ")
+        )
+    }
+
     pub fn to_json(&self) -> Value {
         let outcomes = self
             .outcomes
@@ -52,19 +75,22 @@ impl Loop {
 impl fmt::Display for Loop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "the loop at {}, line {}", self.header, self.line)?;
-        self.outcomes.iter().try_for_each(|&(transform, outcome)| {
-            let (done, left) = match transform {
-                LoopTransform::Hoist => ("loads are hoisted out of it", "nothing is hoisted"),
-                LoopTransform::Peel => ("peeled", "not peeled"),
-                LoopTransform::Version => ("has a copy with fewer checks", "has no copy"),
-                LoopTransform::Rotate => ("rotated", "not rotated"),
-                _ => ("reshaped", "not reshaped"),
-            };
-            match outcome {
-                LoopOutcome::Done => writeln!(f, "  - {done}"),
-                _ => writeln!(f, "  - {left}: {outcome}"),
-            }
-        })
+        (self.outcomes.iter())
+            .try_for_each(|&(transform, outcome)| writeln!(f, "  - {}", words(transform, outcome)))
+    }
+}
+
+fn words(transform: LoopTransform, outcome: LoopOutcome) -> String {
+    let (done, left) = match transform {
+        LoopTransform::Hoist => ("loads are hoisted out of it", "nothing is hoisted"),
+        LoopTransform::Peel => ("peeled", "not peeled"),
+        LoopTransform::Version => ("has a copy with fewer checks", "has no copy"),
+        LoopTransform::Rotate => ("rotated", "not rotated"),
+        _ => ("reshaped", "not reshaped"),
+    };
+    match outcome {
+        LoopOutcome::Done => done.to_owned(),
+        _ => format!("{left}: {outcome}"),
     }
 }
 
