@@ -65,6 +65,23 @@ fn it_proves_98_percent_of_the_removals_in_the_filetests_and_refutes_nothing() {
     assert!(run.out.contains("; refuted 0\n"), "{}", run.out);
 }
 
+/// With a callee that writes nothing, the audit's claims about loads have the code of a hint too.
+#[test]
+fn a_hint_that_a_load_equals_a_value_is_assumed() {
+    let text = "function %f(i32) {
+        fn0 = %new_array(i32) -> i64
+    block0(v0: i32):
+        v1 = call fn0(v0)
+        v2 = load.i32 notrap v1
+        v3 = icmp ule v0, v2
+        trapz v3, heap_oob
+        return
+    }
+    ; hint: value v2 eq v0
+    ; hint: callee fn0 writes_nothing";
+    assert_eq!(Run::of_text(text, &[]).removals(), (1, 1));
+}
+
 #[test]
 fn it_proves_every_removal_in_the_kernels() {
     for (name, flags) in [

@@ -165,8 +165,14 @@ impl<'a> Relations<'a> {
             };
             let mut cursor = before(func, marker.site);
             let [a, b] = (marker.operands).map(|value| reduce(&mut cursor, value, marker.ty));
-            let holds = cursor.ins().icmp(marker.cc, a, b);
-            cursor.ins().trapz(holds, code);
+            // To the checker, `trapz (icmp eq)` of a load is the audit's claim that two loads agree.
+            if marker.cc == IntCC::Equal {
+                let differs = cursor.ins().icmp(IntCC::NotEqual, a, b);
+                cursor.ins().trapnz(differs, code);
+            } else {
+                let holds = cursor.ins().icmp(marker.cc, a, b);
+                cursor.ins().trapz(holds, code);
+            }
         }
     }
 }
