@@ -109,7 +109,7 @@ impl Origin {
     fn files(self, runner: &wasm::Runner) -> Result<Vec<PathBuf>> {
         let file = match self {
             Self::Kernels(name) => root().join(format!("tests/filetests/kernels/{name}.clif")),
-            Self::Arrays => root().join("examples/arrays/programs/translated.clif"),
+            Self::Arrays => root().join("benches/compare/arrays.clif"),
             Self::Wasm(program) => runner.dump(program)?,
             Self::Rust { .. } | Self::Jit(_) => {
                 return clif_in(&self.corpus().context("no folder")?);

@@ -1,74 +1,89 @@
 //! Compiles a program with `cranelift-jit`, with or without clif-prove, and runs it.
 
-use crate::{Result, syntax::Program, translate::translate};
-use clif_prove::{Config, Optimizer, Report, lowering_isa};
-use clif_prove_jit::{Stop, catch_traps};
-use cranelift_codegen::Context;
-use cranelift_codegen::ir::TrapCode;
+use crate::Result;
+use crate::runtime::{self, Deopt, Object, Reference, Runtime};
+use crate::syntax::{Program, Type};
+use crate::translate::translate;
+use clif_prove::{Config, ProvingModule, Report};
+use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
-use std::time::Duration;
+use cranelift_module::{FuncId, Module, default_libcall_names};
+use std::time::{Duration, Instant};
 
-#[derive(Clone, Copy)]
-pub enum Compiler {
-    Stock,
-    WithPass,
+/// This is the whole embedding: wrap the module, and define each function with its hints.
+#[expect(clippy::result_large_err, reason = "the error is that of `Module`")]
+pub fn compile(program: &Program<'_>, config: Config) -> Result<(Compiled, Report)> {
+    let mut module = ProvingModule::new(host()?, config, |isa| Ok(jit_module(isa)))?;
+    let (id, mut ctx, hints) = translate(program, &mut module)?;
+    let report = module.define_function_with_hints(id, &mut ctx, &hints)?;
+    Ok((Compiled::new(module.into_inner(), id, program)?, report))
 }
 
-pub struct Compiled {
-    pub report: Report,
-    arrays: usize,
-    entry: *const u8,
-    traps: Vec<(usize, TrapCode)>,
+/// The same with stock Cranelift, to compare.
+pub fn compile_stock(program: &Program<'_>) -> Result<Compiled> {
+    let mut module = jit_module(host()?);
+    let (id, mut ctx, _) = translate(program, &mut module)?;
+    module.define_function(id, &mut ctx)?;
+    Compiled::new(module, id, program)
 }
 
-pub fn compile(program: &Program<'_>, compiler: Compiler) -> Result<Compiled> {
+fn host() -> Result<OwnedTargetIsa> {
     let mut flags = settings::builder();
     flags.set("opt_level", "speed")?;
-    let isa = cranelift_native::builder()?.finish(settings::Flags::new(flags))?;
-    let (func, hints) = translate(program, &*isa)?;
-    let mut ctx = Context::for_function(func);
+    Ok(cranelift_native::builder()?.finish(settings::Flags::new(flags))?)
+}
 
-    let (report, module_isa) = match compiler {
-        Compiler::Stock => (Report::default(), isa),
-        // This is the whole embedding: optimize, then give the module an ISA that only lowers.
-        Compiler::WithPass => {
-            let mut optimizer = Optimizer::new(Config::default().remarks(true));
-            let report = optimizer.optimize(&mut ctx, &*isa, &hints)?;
-            (report, lowering_isa(&*isa)?)
-        }
-    };
+fn jit_module(isa: OwnedTargetIsa) -> JITModule {
+    let mut builder = JITBuilder::with_isa(isa, default_libcall_names());
+    builder.symbol("new_array", runtime::new_array as *const u8);
+    builder.symbol("push", runtime::push as *const u8);
+    builder.symbol("deoptimize", runtime::deoptimize as *const u8);
+    JITModule::new(builder)
+}
 
-    let mut module = JITModule::new(JITBuilder::with_isa(module_isa, default_libcall_names()));
-    let id = module.declare_anonymous_function(&ctx.func.signature)?;
-    module.define_function(id, &mut ctx)?;
-    module.finalize_definitions()?;
-    let entry = module.get_finalized_function(id);
-    let traps = ctx.compiled_code().ok_or("no code")?.buffer.traps().iter();
-    let traps = traps.map(|trap| (entry.addr() + trap.offset as usize, trap.code));
-    Ok(Compiled {
-        report,
-        arrays: program.arrays.len(),
-        entry,
-        traps: traps.collect(),
-    })
+type Entry = unsafe extern "C" fn(&mut Runtime, *const Reference) -> i64;
+
+pub struct Compiled {
+    entry: Entry,
+    params: Vec<Type>,
+}
+
+/// What a run has done.
+#[derive(Debug, PartialEq)]
+pub struct Outcome {
+    /// What the program has returned, which is 0 if it has no `return`.
+    pub ending: std::result::Result<i64, Deopt>,
+    /// Its arguments, as it has left them.
+    pub objects: Vec<Object>,
 }
 
 impl Compiled {
-    /// What the program returns, which is 0 if it has no `return`, or the code of its trap.
-    pub fn run(&self, arrays: &mut [Vec<i64>]) -> std::result::Result<i64, TrapCode> {
-        assert_eq!(arrays.len(), self.arrays);
-        let mut frame = vec![0];
-        for array in arrays {
-            frame.extend([array.as_mut_ptr().expose_provenance(), array.len()]);
-        }
-        // SAFETY: the frame is as `translate` wants it, the code checks every index that it must,
-        // and a module that is dropped leaves its code in place.
-        let ending = unsafe { catch_traps(self.entry, frame.as_mut_ptr().cast(), Duration::MAX) };
-        ending.map(|()| frame[0] as i64).map_err(|stop| {
-            let is_here = |&&(at, _): &&_| matches!(stop, Stop::Signal { pc, .. } if pc == at);
-            self.traps.iter().find(is_here).expect("a declared trap").1
-        })
+    fn new(mut module: JITModule, id: FuncId, program: &Program<'_>) -> Result<Self> {
+        module.finalize_definitions()?;
+        // SAFETY: `translate` gives this signature, and a module that is dropped leaves its code in place.
+        let entry =
+            unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };
+        let params = program.params.iter().map(|&(_, ty)| ty).collect();
+        Ok(Self { entry, params })
+    }
+
+    /// Runs the program on copies of the objects. The time is that of the call alone.
+    pub fn run(&self, objects: &[Object]) -> (Outcome, Duration) {
+        assert_eq!(objects.len(), self.params.len());
+        let mut runtime = Runtime::default();
+        let arguments = objects.iter().zip(&self.params);
+        let arguments = Vec::from_iter(arguments.map(|(object, &ty)| runtime.import(object, ty)));
+
+        let start = Instant::now();
+        // SAFETY: each argument has its parameter's type, and the code makes every check that can fail.
+        let result = unsafe { (self.entry)(&mut runtime, arguments.as_ptr()) };
+        let time = start.elapsed();
+
+        // SAFETY: no object changes its type.
+        let export = |(&object, &ty)| unsafe { runtime.export(object, ty) };
+        let objects = arguments.iter().zip(&self.params).map(export).collect();
+        let ending = runtime.deopt.map_or(Ok(result), Err);
+        (Outcome { ending, objects }, time)
     }
 }

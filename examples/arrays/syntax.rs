@@ -1,11 +1,33 @@
-//! The language, and its parser. A program is one function of arrays of 64-bit integers.
+//! The language, and its parser. A program is one function of objects, which hold 64-bit integers.
 
 use cranelift_codegen::ir::condcodes::IntCC;
+use std::fmt;
 
 pub struct Program<'a> {
     pub name: &'a str,
-    pub arrays: Vec<&'a str>,
+    pub params: Vec<(&'a str, Type)>,
     pub body: Block<'a>,
+}
+
+/// Parameters are written `a[]`, `rows[][]` and `xs: list`. Each may be null, and so may each row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Type {
+    Int,
+    Array,
+    Rows,
+    /// It can grow, by `push`.
+    List,
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Int => "an integer",
+            Self::Array => "an array",
+            Self::Rows => "an array of arrays",
+            Self::List => "a list",
+        })
+    }
 }
 
 /// Statements, each with the number of its line.
@@ -13,7 +35,9 @@ pub type Block<'a> = Vec<(u32, Statement<'a>)>;
 
 pub enum Statement<'a> {
     Assign(&'a str, Expr<'a>),
-    Store(&'a str, Expr<'a>, Expr<'a>),
+    /// The object, the index and the value.
+    Store(Expr<'a>, Expr<'a>, Expr<'a>),
+    Push(Expr<'a>, Expr<'a>),
     If(Condition<'a>, Block<'a>, Block<'a>),
     While(Condition<'a>, Block<'a>),
     For(&'a str, Expr<'a>, Expr<'a>, Block<'a>),
@@ -26,8 +50,10 @@ pub type Condition<'a> = Vec<(Expr<'a>, IntCC, Expr<'a>)>;
 pub enum Expr<'a> {
     Number(i64),
     Variable(&'a str),
-    Length(&'a str),
-    Element(&'a str, Box<Expr<'a>>),
+    Length(Box<Expr<'a>>),
+    /// An array of so many zeros.
+    New(Box<Expr<'a>>),
+    Element(Box<Expr<'a>>, Box<Expr<'a>>),
     Binary(Operator, Box<Expr<'a>>, Box<Expr<'a>>),
 }
 
@@ -62,15 +88,14 @@ pub fn parse(text: &str) -> Result<Program<'_>> {
     parser.expect("fn")?;
     let name = parser.word()?;
     parser.expect("(")?;
-    let mut arrays = Vec::new();
+    let mut params = Vec::new();
     while !parser.accept(")") {
-        arrays.push(parser.word()?);
-        parser.expect("[]")?;
+        params.push((parser.word()?, parser.param_type()?));
         parser.accept(",");
     }
     let body = parser.block()?;
     match parser.rest {
-        "" => Ok(Program { name, arrays, body }),
+        "" => Ok(Program { name, params, body }),
         _ => parser.expected("the end of the file"),
     }
 }
@@ -81,6 +106,14 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
+    fn param_type(&mut self) -> Result<Type> {
+        if self.accept(":") {
+            return self.expect("list").map(|()| Type::List);
+        }
+        let ty = self.one_of(&[("[][]", Type::Rows), ("[]", Type::Array)]);
+        ty.map_or_else(|| self.expected("`[]`, `[][]` or `: list`"), Ok)
+    }
+
     fn block(&mut self) -> Result<Block<'a>> {
         self.expect("{")?;
         let mut block = Vec::new();
@@ -103,9 +136,16 @@ impl<'a> Parser<'a> {
                 let (counter, start) = (self.word()?, self.expr_after("in")?);
                 Statement::For(counter, start, self.expr_after("..")?, self.block()?)
             }
-            name => match self.index()? {
-                Some(index) => Statement::Store(name, index, self.expr_after("=")?),
-                None => Statement::Assign(name, self.expr_after("=")?),
+            "push" => {
+                let (list, value) = (self.expr_after("(")?, self.expr_after(",")?);
+                self.expect(")")?;
+                Statement::Push(list, value)
+            }
+            name => match self.indexed(Expr::Variable(name))? {
+                Expr::Element(object, index) => {
+                    Statement::Store(*object, *index, self.expr_after("=")?)
+                }
+                _ => Statement::Assign(name, self.expr_after("=")?),
             },
         })
     }
@@ -134,29 +174,30 @@ impl<'a> Parser<'a> {
     }
 
     fn operand(&mut self) -> Result<Expr<'a>> {
-        let enclosed = if self.accept("(") {
-            self.expr(0)?
-        } else if self.accept("len") {
-            self.expect("(")?;
-            Expr::Length(self.word()?)
+        let operand = if self.rest.starts_with('(') {
+            self.enclosed()?
         } else {
-            let word = self.word()?;
-            return Ok(match self.index()? {
-                Some(index) => Expr::Element(word, index.into()),
-                None => word.parse().map_or(Expr::Variable(word), Expr::Number),
-            });
+            match self.word()? {
+                "len" => Expr::Length(self.enclosed()?.into()),
+                "new" => Expr::New(self.enclosed()?.into()),
+                word => word.parse().map_or(Expr::Variable(word), Expr::Number),
+            }
         };
-        self.expect(")")?;
-        Ok(enclosed)
+        self.indexed(operand)
     }
 
-    fn index(&mut self) -> Result<Option<Expr<'a>>> {
-        if !self.accept("[") {
-            return Ok(None);
+    fn enclosed(&mut self) -> Result<Expr<'a>> {
+        let expr = self.expr_after("(")?;
+        self.expect(")").map(|()| expr)
+    }
+
+    /// `object`, with the indices that follow it.
+    fn indexed(&mut self, mut object: Expr<'a>) -> Result<Expr<'a>> {
+        while self.accept("[") {
+            object = Expr::Element(object.into(), self.expr(0)?.into());
+            self.expect("]")?;
         }
-        let index = self.expr(0)?;
-        self.expect("]")?;
-        Ok(Some(index))
+        Ok(object)
     }
 
     fn expr_after(&mut self, token: &str) -> Result<Expr<'a>> {

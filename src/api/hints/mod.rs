@@ -99,7 +99,7 @@ impl Hints {
     }
 
     /// Says that memory which the function can load is the same after a direct call of `callee`
-    /// as before it.
+    /// as before it. An allocator may fill the new object, which the function could not reach before.
     ///
     /// It is not used at a call that has a stack map, where a collector may move objects.
     pub fn writes_nothing(&mut self, callee: impl Into<Callee>) {
