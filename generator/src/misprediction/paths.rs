@@ -233,14 +233,19 @@ impl Replay<'_> {
     /// The edge that the input takes this once, or none if it takes the recorded one.
     fn guess_once(&mut self, branch: &Branch, is_recorded: bool) -> Option<usize> {
         if self.guesses.get(self.meetings).is_none() {
+            // A branch that has gone from the loop goes the same way on each trip.
+            let mut earlier = self
+                .guesses
+                .iter()
+                .rev()
+                .filter(|each| each.location == branch.location);
+            let likely = earlier
+                .find(|each| each.edge < branch.edges)
+                .map_or(branch.selected, |each| each.edge);
             self.guesses.push(Guess {
                 location: branch.location,
                 edges: branch.edges + usize::from(is_recorded),
-                edge: if is_recorded {
-                    branch.edges
-                } else {
-                    branch.selected
-                },
+                edge: if is_recorded { branch.edges } else { likely },
                 tried: 1,
             });
         }

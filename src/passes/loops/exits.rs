@@ -16,8 +16,8 @@ use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
-/// Cranelift numbers a block's parameters with 16 bits.
-const MAX_PARAMS: usize = u16::MAX as usize;
+/// Cranelift numbers a block's parameters with 16 bits, and later passes may add some.
+const MAX_PARAMS: usize = 64_000;
 
 /// The place of a region in the list that was given.
 type RegionIndex = usize;
@@ -41,6 +41,25 @@ impl Exits {
     /// a landing, and an argument for it on each edge there from the region or from its copy. Counting stops
     /// soon after a region has too many, so live values times exits cost no more than that.
     pub fn find(ctx: &Context, incoming: &Incoming, regions: &mut [&mut Region]) -> Self {
+        Self::find_until(ctx, incoming, regions, Region::has_too_many_links)
+    }
+
+    /// Finds all that leaves regions which have been counted before, when the function was a little smaller.
+    pub fn find_all<'a>(
+        ctx: &Context,
+        incoming: &Incoming,
+        regions: impl Iterator<Item = &'a Region>,
+    ) -> Self {
+        let mut regions = Vec::from_iter(regions.cloned());
+        Self::find_until(ctx, incoming, &mut Vec::from_iter(&mut regions), |_| false)
+    }
+
+    fn find_until(
+        ctx: &Context,
+        incoming: &Incoming,
+        regions: &mut [&mut Region],
+        gives_up: fn(&Region) -> bool,
+    ) -> Self {
         let (func, mut exits) = (&ctx.func, Self::default());
         exits.mark(func, regions);
         let (mut seen, mut uses) = (FxHashSet::default(), Vec::new());
@@ -65,7 +84,7 @@ impl Exits {
                 continue;
             };
             let (region, edges) = (&mut regions[index], incoming.of(landing));
-            if region.has_too_many_links() || !seen.insert((landing, value)) {
+            if gives_up(region) || !seen.insert((landing, value)) {
                 continue;
             }
             exits.live.push((index, landing, value));

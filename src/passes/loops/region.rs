@@ -94,14 +94,6 @@ impl Region {
         })
     }
 
-    /// The same region, for which the links that take values out may be counted again.
-    pub fn uncounted(&self) -> Self {
-        Self {
-            links: 0,
-            ..self.clone()
-        }
-    }
-
     pub fn max_links(&self) -> usize {
         self.size * MAX_LINKS_PER_INST
     }
