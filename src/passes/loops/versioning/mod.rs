@@ -145,9 +145,11 @@ impl Versioning {
             .collect();
         ctx.flowgraph();
         self.incoming.compute(&ctx.func);
-        let mut regions =
-            Vec::from_iter(self.plans.iter().map(|plan| plan.body.region.uncounted()));
-        let exits = Exits::find(ctx, &self.incoming, &mut Vec::from_iter(&mut regions));
+        let exits = Exits::find_all(
+            ctx,
+            &self.incoming,
+            self.plans.iter().map(|plan| &plan.body.region),
+        );
         drop(exits.pass_values_out(&mut ctx.func, &self.incoming, &|_| true));
         for (plan, entry) in self.plans.iter().zip(entries) {
             let region = &plan.body.region;
