@@ -6,6 +6,7 @@
 use crate::api::Tallies;
 use crate::clif::values::definition;
 use crate::passes::checks::kind;
+use crate::passes::early::Variables;
 use crate::passes::widths::{Charge, CostModel, extension_charge};
 use crate::rewrite::Assumptions;
 use crate::{CheckKind, Config, Count, Effort, Pass};
@@ -134,7 +135,7 @@ impl Census {
     }
 
     /// `config`, less the passes that are not worth running.
-    pub fn worthwhile(&self, config: &Config, has_slots: bool) -> Config {
+    pub fn worthwhile(&self, config: &Config, variables: Variables) -> Config {
         let is_all_worth_it = config.effort == Effort::Thorough || self.insts <= SMALL_FUNCTION;
         // Under hardening only bounds decide a guard, and the early stage has found most of those.
         let guards = if config.harden {
@@ -144,7 +145,7 @@ impl Census {
         };
         let has_checks = is_all_worth_it
             || self.worth_of_checks + guards >= self.insts
-            || (has_slots && self.has_loops);
+            || variables == Variables::InSlotsRoundLoops;
         let has_costly = is_all_worth_it || self.worth_of_costly >= self.insts;
         let worthwhile = Pass::ALL.iter().copied().filter(|&pass| {
             let can_pay = match pass {
@@ -152,6 +153,7 @@ impl Census {
                 Pass::Essa => true,
                 _ if config.effort == Effort::Fast => false,
                 Pass::Rules | Pass::Widths => has_costly,
+                Pass::Slots if variables == Variables::None => is_all_worth_it,
                 _ => has_checks || has_costly,
             };
             can_pay && config.runs(pass)

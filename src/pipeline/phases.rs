@@ -22,7 +22,7 @@ use crate::clif::edges::unshare_tables;
 use crate::clif::snapshot::Snapshot;
 use crate::explain::{self, Naming};
 use crate::passes::checks::{self, Checks, Judge};
-use crate::passes::early::{self, Early};
+use crate::passes::early::{self, Early, Variables};
 use crate::passes::essa;
 use crate::passes::forwarding::{Forwarding, ForwardingOptions};
 use crate::passes::guards::{self, Guards};
@@ -120,6 +120,7 @@ pub(super) struct Input {
     func: Option<Function>,
     /// What has been done to it before the analysis.
     steps: Vec<EarlyStep>,
+    variables: Variables,
 }
 
 /// Every check has its verdict, and the function is as it was analysed.
@@ -159,7 +160,7 @@ impl Run<'_> {
             self.early_stage(&mut input)?;
         }
         self.egraph()?;
-        let late = self.census();
+        let late = self.census(&input);
         let has_late_stage = late.runs_any() || late.keeps_proofs();
         if has_late_stage {
             self.expose_values(&late, &mut input);
@@ -238,6 +239,8 @@ impl Run<'_> {
             values,
             func: None,
             steps: Vec::new(),
+            // Unless the early stage says otherwise, there may be any.
+            variables: Variables::InSlotsRoundLoops,
         })
     }
 
@@ -307,6 +310,7 @@ impl Run<'_> {
             let done = early.run(self.ctx, &decisions.snapshot.incoming, editor, &options);
             self.report.tallies = done.tallies;
             input.steps.extend(done.steps);
+            input.variables = done.variables;
             if done.lost_edges {
                 midend::remove_unreachable_blocks(self.ctx, self.isa)?;
             }
@@ -325,15 +329,14 @@ impl Run<'_> {
     }
 
     /// The settings of the late stage.
-    fn census(&mut self) -> Config {
+    fn census(&mut self, input: &Input) -> Config {
         if !self.has_egraph() {
             self.ctx.compute_loop_analysis();
         }
         self.buffers
             .census
             .take(self.ctx, self.isa, self.assumptions);
-        let late = (self.buffers.census)
-            .worthwhile(self.config, !self.ctx.func.sized_stack_slots.is_empty());
+        let late = (self.buffers.census).worthwhile(self.config, input.variables);
         self.end("census");
         late
     }

@@ -51,11 +51,13 @@ pub(crate) struct Frame {
     uses: Vec<SlotUse>,
     bits: SecondaryMap<StackSlot, SlotSet>,
     escaping_slots: u32,
+    reads_frame_pointer: bool,
     escaped_before: SecondaryMap<Block, SlotSet>,
     escaping_in: SecondaryMap<Block, SlotSet>,
 }
 
 impl Frame {
+    /// The function has no alias.
     pub fn compute(&mut self, func: &Function, postorder: &[Block]) {
         self.slots.clear();
         self.private_accesses.clear();
@@ -63,28 +65,29 @@ impl Frame {
         if self.values.is_none() {
             return;
         }
+        self.slots.resize(func.dfg.num_values());
         self.uses.clear();
         self.bits.clear();
         self.escaping_slots = 0;
         self.escaped_before.clear();
         self.escaping_in.clear();
-        let mut reads_frame_pointer = false;
+        self.reads_frame_pointer = false;
         for &block in postorder.iter().rev() {
             for inst in func.layout.block_insts(block) {
-                let opcode = func.dfg.insts[inst].opcode();
-                reads_frame_pointer |=
-                    matches!(opcode, Opcode::GetFramePointer | Opcode::GetStackPointer);
                 self.read(func, block, inst);
             }
         }
-        if !reads_frame_pointer {
+        if !self.reads_frame_pointer {
             self.find_private_accesses(func, postorder);
         }
     }
 
     #[inline(always)]
     fn read(&mut self, func: &Function, block: Block, inst: Inst) {
-        let slot_of = |frame: &Self, value| frame.slots[func.dfg.resolve_aliases(value)].expand();
+        let slot_of = |frame: &Self, value| {
+            debug_assert!(func.dfg.value_is_real(value));
+            frame.slots[value].expand()
+        };
         match func.dfg.insts[inst] {
             InstructionData::UnaryImm { .. } => {}
             InstructionData::StackAddr { stack_slot, .. } => {
@@ -104,6 +107,14 @@ impl Frame {
                         .into_iter()
                         .for_each(|slot| self.note(block, slot, None)),
                 }
+            }
+            InstructionData::Unary { arg, .. } => self.note(block, slot_of(self, arg), None),
+            InstructionData::IntCompare { args, .. } => {
+                (args.into_iter()).for_each(|arg| self.note(block, slot_of(self, arg), None));
+            }
+            InstructionData::NullAry { opcode } => {
+                self.reads_frame_pointer |=
+                    matches!(opcode, Opcode::GetFramePointer | Opcode::GetStackPointer);
             }
             _ => (func.dfg.inst_values(inst))
                 .for_each(|value| self.note(block, slot_of(self, value), None)),
@@ -156,7 +167,7 @@ impl Frame {
         for &block in postorder.iter().rev() {
             left.insert(block);
             let escaped = self.escaped_before[block] | self.escaping_in[block];
-            for (_, target) in outgoing(func, block) {
+            for (_, target) in outgoing(func, block).filter(|_| escaped != 0) {
                 changed |= left.contains(target) && escaped & !self.escaped_before[target] != 0;
                 self.escaped_before[target] |= escaped;
             }

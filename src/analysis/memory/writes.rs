@@ -128,6 +128,12 @@ impl Writes {
         (other.stores.iter()).for_each(|&store| self.add(Write::Store(store)));
     }
 
+    /// Whether one of the stores that it keeps starts at `location`.
+    pub fn has_store_to(&self, location: Location, name: impl Fn(Value) -> Value) -> bool {
+        let mut starts = self.stores.iter().map(|store| store.location.renamed(&name));
+        starts.any(|start| (start.base, start.offset) == (location.base, location.offset))
+    }
+
     fn is_everything(&self) -> bool {
         self.regions & self.slots == u64::MAX
     }

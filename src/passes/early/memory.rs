@@ -11,7 +11,7 @@ use crate::analysis::memory::{
     is_whole_and_aligned,
 };
 use crate::clif::edges::Edge;
-use crate::clif::values::{definition, floats};
+use crate::clif::values::{definition, floats, home};
 use cranelift_codegen::entity::{PrimaryMap, entity_impl, packed_option::PackedOption};
 use cranelift_codegen::ir::{
     Block, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value,
@@ -45,9 +45,21 @@ struct Known {
     value: Value,
     block: Block,
     since: Version,
+    is_stored: bool,
     /// Whether a load with no region has carried it past a write or a loop, as Cranelift alone would not.
     has_come_far: bool,
     older: PackedOption<KnownId>,
+}
+
+/// The best that the walk has seen of loads which may get another value on each way to them. Only
+/// [forwarding](crate::passes::forwarding) can replace those.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Variables {
+    #[default]
+    None,
+    Some,
+    /// A slot that a loop changes.
+    InSlotsRoundLoops,
 }
 
 #[derive(Default)]
@@ -118,7 +130,8 @@ impl Walk<'_> {
                 ty: self.func.dfg.value_type(value),
                 is_readonly: false,
             };
-            self.remember(store.location, shape, value);
+            let (id, ..) = self.remember(store.location, shape, value);
+self.state.memory.known[id].is_stored = true;
         }
     }
 
@@ -144,7 +157,11 @@ impl Walk<'_> {
             ty: self.func.dfg.value_type(result),
             is_readonly: flags.readonly(),
         };
-        let (id, mut known) = self.remember(location, shape, result)?;
+        let (id, known, is_stored_elsewhere) = self.remember(location, shape, result);
+        if is_stored_elsewhere || (flags.alias_region().is_some() && self.is_passed(location.base)) {
+            self.done.variables = self.done.variables.max(Variables::Some);
+        }
+        let mut known = known?;
         if !shape.is_readonly
             && self.state.memory.versions.seen_by(&self.memory, location) > known.since
         {
@@ -181,21 +198,27 @@ impl Walk<'_> {
         Some((known.value, taint))
     }
 
+    /// Whether the base is a parameter of a block, but not of the function.
+    fn is_passed(&self, base: Base) -> bool {
+        matches!(base, Base::Pointer(pointer) if self.func.dfg.value_def(pointer).inst().is_none()
+            && home(self.func, pointer) != self.func.layout.entry_block())
+    }
+
     /// Accesses in the other byte order are too rare to follow.
     fn merges(&self, flags: MemFlagsData) -> bool {
         let native = self.options.endianness;
         flags.endianness(native) == native && self.options.config.removes_checks()
     }
 
-    /// Notes that the bytes hold `value` from here on. If a dominating access has seen them, gives the new
-    /// note and the one of that access.
+    /// Notes that the bytes hold `value` from here on. Gives the new note, that of the newest dominating
+    /// access, and whether a later store lies on another way.
     #[inline(always)]
     fn remember(
         &mut self,
         Location { base, offset, .. }: Location,
         shape: Shape,
         value: Value,
-    ) -> Option<(KnownId, Known)> {
+    ) -> (KnownId, Option<Known>, bool) {
         let (
             Memory {
                 versions,
@@ -211,18 +234,20 @@ impl Walk<'_> {
             shape,
         };
         let mut older = newest.insert(key, known.next_key());
+ let mut is_stored_elsewhere = false;
         // Each that the walk has left behind is passed only once.
         while let Some(left) = older.filter(|&id| !is_open[known[id].block]) {
+            is_stored_elsewhere |= known[left].is_stored;
             older = known[left].older.expand();
         }
         let id = known.push(Known {
             value,
             block: self.block,
             since: versions.now(),
-            has_come_far: false,
+            is_stored: false, has_come_far: false,
             older: older.into(),
         });
-        Some((id, known[older?]))
+        (id, older.map(|id| known[id]), is_stored_elsewhere)
     }
 
     fn is_unchanged(&mut self, known: Contents, since: Version) -> bool {
@@ -246,8 +271,14 @@ impl Walk<'_> {
                     .expand()
                     .map_or(value, |real| values[real].number)
             };
-            (self.loops.is_loop_header(header))
-                .is_none_or(|id| loop_writes.of(id).may_change(known, name))
+            let Some(writes) = self.loops.is_loop_header(header).map(|id| loop_writes.of(id)) else { return true; };
+            let may_change = writes.may_change(known, name);
+            if may_change && matches!(known.location.base, Base::Slot(_)) {
+                self.done.variables = Variables::InSlotsRoundLoops;
+            } else if may_change && writes.has_store_to(known.location, name) {
+                self.done.variables = self.done.variables.max(Variables::Some);
+            }
+            may_change
         })
     }
 }

@@ -45,6 +45,7 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::loop_analysis::LoopAnalysis;
 use facts::Facts;
 use memory::Memory;
+pub(crate) use memory::Variables;
 use numbering::Table;
 use values::{Affine, Taint, ValueInfo};
 
@@ -72,6 +73,7 @@ pub(crate) struct Done {
     /// The loads that the e-graph may move, and whose address comes from a load or a trapping
     /// operation that it may not.
     pub held_loads: Vec<Inst>,
+    pub variables: Variables,
 }
 
 /// The edges into a block that have been walked.
