@@ -1,6 +1,7 @@
 //! The library as an embedder meets it. One binary, since each costs a link of Cranelift.
 
 mod audit;
+mod collector;
 mod compile;
 mod cranelift;
 mod effort;

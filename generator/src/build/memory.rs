@@ -26,7 +26,11 @@ pub const TABLE: i32 = 128;
 pub const TABLE_MAX_INDEX: i128 = 63;
 const HEAP: i32 = 256;
 const HEAP_MAX_LENGTH: i128 = 240;
-pub const WINDOW: usize = 512;
+/// Two stretches of 32 bytes, for accesses that may overlap.
+pub const OBJECTS: [i32; 2] = [512, 544];
+/// The 72 bytes of a moving collector's heap.
+pub const SPACES: i32 = 576;
+pub const WINDOW: usize = 648;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Change {

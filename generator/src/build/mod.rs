@@ -8,9 +8,11 @@
 //! Three things hold by construction: every call ends, every access is masked or truly
 //! checked, and every hint is true.
 
+mod aliasing;
 mod calls;
 mod checks;
 mod claims;
+mod collector;
 mod control;
 mod everyday;
 mod joins;
@@ -223,6 +225,8 @@ impl<'a, 'b> Builder<'a, 'b> {
             (3, Self::write),
             (2, Self::live_store),
             (2, Self::call),
+            (3, Self::overlapping_accesses),
+            (1, Self::moving_objects),
             (3, Self::hinted_relation),
             (6, Self::everyday),
             (2, Self::slow_path),

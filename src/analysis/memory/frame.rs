@@ -141,14 +141,13 @@ impl Frame {
     }
 
     fn find_private_accesses(&mut self, func: &Function, postorder: &[Block]) {
-        let is_settled =
-            self.escaping_slots == 0 || (0..MAX_SWEEPS).any(|_| !self.sweep(func, postorder));
+        if self.escaping_slots > 0 && (0..MAX_SWEEPS).all(|_| self.sweep(func, postorder)) {
+            postorder
+                .iter()
+                .for_each(|&block| self.escaped_before[block] = SlotSet::MAX);
+        }
         for uses in self.uses.chunk_by(|a, b| a.block == b.block) {
-            let mut escaped = if is_settled {
-                self.escaped_before[uses[0].block]
-            } else {
-                SlotSet::MAX
-            };
+            let mut escaped = self.escaped_before[uses[0].block];
             for &SlotUse { slot, access, .. } in uses {
                 match access {
                     None => escaped |= self.bits[slot],
@@ -183,6 +182,12 @@ impl Frame {
         self.slots[pointer]
             .expand()
             .map_or(Provenance::Other, Provenance::Slot)
+    }
+
+    /// Whether the slot may have escaped by the end of the block.
+    pub(super) fn may_have_escaped(&self, slot: StackSlot, block: Block) -> bool {
+        self.reads_frame_pointer
+            || (self.escaped_before[block] | self.escaping_in[block]) & self.bits[slot] != 0
     }
 
     /// Whether the load or store is of a slot that has escaped on no path to it.

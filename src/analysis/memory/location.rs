@@ -48,7 +48,7 @@ impl Reach {
         }
     }
 
-    fn meets(self, other: Self) -> bool {
+    pub fn meets(self, other: Self) -> bool {
         match (self, other) {
             (Self::Anywhere, _) | (_, Self::Anywhere) => true,
             _ if self.slot().is_some() && self.slot() == other.slot() => true,

@@ -61,8 +61,7 @@ impl Cell {
         (Base::Slot(self.slot), self.offset, self.ty) == (location.base, location.offset.into(), ty)
     }
 
-    /// Only a store that names the slot counts, so the cell must be private where it is loaded.
-    fn may_overlap(self, store: Location) -> bool {
+    fn may_overlap(self, store: Location, has_escaped: bool) -> bool {
         let start = i64::from(store.offset);
         match store.base {
             Base::Slot(slot) => {
@@ -71,7 +70,12 @@ impl Cell {
                     && self.offset < start + i64::from(store.size)
             }
             Base::Pointer(_) => {
-                store.reach == Reach::Anywhere || store.reach.slot() == Some(self.slot)
+                let reach = if has_escaped {
+                    Reach::Slot(self.slot)
+                } else {
+                    Reach::Private(self.slot)
+                };
+                store.reach.meets(reach)
             }
         }
     }
@@ -159,7 +163,7 @@ impl Objects {
             .collect();
         for inst in func.layout.block_insts(block) {
             if let Some(write) = Write::of(func, &self.frame, hints, inst) {
-                self.write(func, (inst, write), &mut held, native);
+                self.write(func, (block, inst, write), &mut held, native);
             } else if native_load(func, inst, native).is_some() {
                 self.load(func, inst, &mut held);
                 if stable_field(func, inst, hints, native).is_some() {
@@ -185,16 +189,17 @@ impl Objects {
     fn write(
         &self,
         func: &Function,
-        (inst, write): (Inst, Write),
+        (block, inst, write): (Block, Inst, Write),
         held: &mut [Option<Node>],
         native: Endianness,
     ) {
         for (&cell, held) in self.cells.iter().zip(held) {
+            let has_escaped = self.frame.may_have_escaped(cell.slot, block);
             match write {
-                Write::Shared => {}
+                Write::Shared if !has_escaped => {}
                 Write::All if cells_of(func, inst).any(|listed| listed == cell) => {}
-                Write::All => *held = None,
-                Write::Store(store) if !cell.may_overlap(store.location) => {}
+                Write::Shared | Write::All => *held = None,
+                Write::Store(store) if !cell.may_overlap(store.location, has_escaped) => {}
                 Write::Store(store) => {
                     let (data, value) = (func.dfg.insts[inst], func.dfg.inst_args(inst)[0]);
                     let flags = data.memflags_data(&func.dfg);
@@ -210,8 +215,7 @@ impl Objects {
     fn load(&mut self, func: &Function, inst: Inst, held: &mut [Option<Node>]) {
         let result = func.dfg.first_result(inst);
         if func.dfg.insts[inst].opcode() == Opcode::Load
-            && let Some(location) =
-                Location::of(func, &self.frame, inst).filter(|at| at.is_private())
+            && let Some(location) = Location::of(func, &self.frame, inst)
             && let Some(cell) = (self.cells.iter())
                 .position(|cell| cell.is_at(location, func.dfg.value_type(result)))
         {

@@ -130,7 +130,10 @@ impl Writes {
 
     /// Whether one of the stores that it keeps starts at `location`.
     pub fn has_store_to(&self, location: Location, name: impl Fn(Value) -> Value) -> bool {
-        let mut starts = self.stores.iter().map(|store| store.location.renamed(&name));
+        let mut starts = self
+            .stores
+            .iter()
+            .map(|store| store.location.renamed(&name));
         starts.any(|start| (start.base, start.offset) == (location.base, location.offset))
     }
 

@@ -131,7 +131,7 @@ impl Walk<'_> {
                 is_readonly: false,
             };
             let (id, ..) = self.remember(store.location, shape, value);
-self.state.memory.known[id].is_stored = true;
+            self.state.memory.known[id].is_stored = true;
         }
     }
 
@@ -158,7 +158,8 @@ self.state.memory.known[id].is_stored = true;
             is_readonly: flags.readonly(),
         };
         let (id, known, is_stored_elsewhere) = self.remember(location, shape, result);
-        if is_stored_elsewhere || (flags.alias_region().is_some() && self.is_passed(location.base)) {
+        if is_stored_elsewhere || (flags.alias_region().is_some() && self.is_passed(location.base))
+        {
             self.done.variables = self.done.variables.max(Variables::Some);
         }
         let mut known = known?;
@@ -234,7 +235,7 @@ self.state.memory.known[id].is_stored = true;
             shape,
         };
         let mut older = newest.insert(key, known.next_key());
- let mut is_stored_elsewhere = false;
+        let mut is_stored_elsewhere = false;
         // Each that the walk has left behind is passed only once.
         while let Some(left) = older.filter(|&id| !is_open[known[id].block]) {
             is_stored_elsewhere |= known[left].is_stored;
@@ -244,7 +245,8 @@ self.state.memory.known[id].is_stored = true;
             value,
             block: self.block,
             since: versions.now(),
-            is_stored: false, has_come_far: false,
+            is_stored: false,
+            has_come_far: false,
             older: older.into(),
         });
         (id, older.map(|id| known[id]), is_stored_elsewhere)
@@ -271,7 +273,13 @@ self.state.memory.known[id].is_stored = true;
                     .expand()
                     .map_or(value, |real| values[real].number)
             };
-            let Some(writes) = self.loops.is_loop_header(header).map(|id| loop_writes.of(id)) else { return true; };
+            let Some(writes) = self
+                .loops
+                .is_loop_header(header)
+                .map(|id| loop_writes.of(id))
+            else {
+                return true;
+            };
             let may_change = writes.may_change(known, name);
             if may_change && matches!(known.location.base, Base::Slot(_)) {
                 self.done.variables = Variables::InSlotsRoundLoops;
