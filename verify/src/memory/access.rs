@@ -48,6 +48,7 @@ pub struct Access {
     pub value: Value,
     pub is_store: bool,
     pub is_readonly: bool,
+    pub is_aligned: bool,
     /// The user id of its alias region.
     pub region: Option<u32>,
 }
@@ -74,14 +75,8 @@ impl Access {
             Opcode::Uload32 | Opcode::Sload32 | Opcode::Istore32 if ty.is_int() => 32,
             _ => return None,
         };
-        let (pointer, added) = split(func, address);
-        let (base, start) = match definition(func, pointer) {
-            Some(InstructionData::StackAddr {
-                stack_slot, offset, ..
-            }) => (Base::Slot(stack_slot), i32::from(offset)),
-            _ => (Base::Pointer(numbering.name(pointer)), 0),
-        };
-        let own = i64::from(start) + i64::from(data.load_store_offset()?);
+        let (pointer, base, added) = locate(func, numbering, address);
+        let own = i64::from(data.load_store_offset()?);
         let address_bits = func.dfg.value_type(address).bits();
         let flags = data.memflags_data(&func.dfg)?;
         Some(Self {
@@ -97,8 +92,39 @@ impl Access {
             value,
             is_store: data.opcode().can_store(),
             is_readonly: flags.readonly(),
+            is_aligned: flags.aligned(),
             region: (flags.alias_region()).map(|region| func.dfg.alias_regions[region].user_id),
         })
+    }
+
+    /// The same bytes, named by a value that equals the pointer.
+    pub fn through(self, func: &Function, numbering: &Numbering<'_>, equal: Value) -> Self {
+        let (pointer, base, added) = locate(func, numbering, equal);
+        let offset = added.wrapping_add(self.location.offset) & ones(self.location.address_bits);
+        Self {
+            location: Location {
+                base,
+                offset,
+                ..self.location
+            },
+            pointer,
+            ..self
+        }
+    }
+}
+
+/// The pointer of an address, its base, and how far from that base the address is.
+fn locate(func: &Function, numbering: &Numbering<'_>, address: Value) -> (Value, Base, u128) {
+    let (pointer, added) = split(func, address);
+    match definition(func, pointer) {
+        Some(InstructionData::StackAddr {
+            stack_slot, offset, ..
+        }) => (
+            pointer,
+            Base::Slot(stack_slot),
+            added.wrapping_add(i64::from(offset) as u128),
+        ),
+        _ => (pointer, Base::Pointer(numbering.name(pointer)), added),
     }
 }
 

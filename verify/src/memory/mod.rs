@@ -5,8 +5,8 @@
 //! block1(v2):  v3 = load ss0;  ...  store v4, ss0;  jump block1(v4)
 //! ```
 //!
-//! To show that `v3` is `v2`, walk back from the load on every path. On each edge `v2` becomes its
-//! argument, and each path ends at a store of just that value. The walk fails at anything else that
+//! To show that `v3` is `v2`, walk back from the load on every path. On each edge `v2`, like a pointer that is a
+//! parameter, becomes its argument, and each path ends at a store of just that value. The walk fails at anything else that
 //! may write those bytes. A path that comes back to a question already asked may stop, by induction
 //! on the length of the run.
 //!
@@ -15,6 +15,7 @@
 //! docs/soundness.md, for one thread. Each guess costs one walk, at worst of the whole function.
 
 mod access;
+mod escapes;
 mod fields;
 mod numbering;
 
@@ -23,14 +24,15 @@ pub use numbering::{constant, definition};
 
 use crate::flow::Flow;
 use crate::hints::{Change, Hints, LoadHint, Place, Root};
-use access::{Base, split};
+use access::Base;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{
-    Endianness, Function, Inst, InstructionData, Opcode, StackSlot, Value, ValueDef,
-};
+use cranelift_codegen::ir::{Endianness, Function, Inst, InstructionData, Opcode, Value, ValueDef};
+use escapes::Escapes;
 use numbering::{Numbering, low_bits};
 use std::collections::{HashMap, HashSet};
+
+const MAX_QUESTIONS_PER_BLOCK: usize = 64;
 
 /// What is known of the bits that a load reads.
 #[derive(Clone, Copy)]
@@ -58,8 +60,7 @@ pub struct Memory<'a> {
     by_value: SecondaryMap<Value, Vec<Inst>>,
     /// What each value is tested to equal. These are the guesses for a load.
     compared_with: SecondaryMap<Value, Vec<Value>>,
-    /// The slots that some pointer may reach.
-    is_exposed: SecondaryMap<StackSlot, bool>,
+    escapes: Escapes,
 }
 
 impl<'a> Memory<'a> {
@@ -75,7 +76,7 @@ impl<'a> Memory<'a> {
             by_location: HashMap::new(),
             by_value: SecondaryMap::new(),
             compared_with: SecondaryMap::new(),
-            is_exposed: SecondaryMap::new(),
+            escapes: Escapes::new(flow),
         };
         for &block in &flow.order {
             for inst in func.layout.block_insts(block) {
@@ -98,41 +99,16 @@ impl<'a> Memory<'a> {
                 let value = low_bits(func, access.value, access.location.bits);
                 self.by_value[self.numbering.name(value)].push(inst);
             }
-            return self.expose(access.value);
         }
-        match data {
-            InstructionData::IntCompare { cond, args, .. } => {
-                if matches!(cond, IntCC::Equal | IntCC::NotEqual) {
-                    for (a, b) in [(args[0], args[1]), (args[1], args[0])] {
-                        self.compared_with[low_bits(func, a, 0)].push(b);
-                    }
-                }
+        if let InstructionData::IntCompare {
+            cond: IntCC::Equal | IntCC::NotEqual,
+            args,
+            ..
+        } = data
+        {
+            for (a, b) in [(args[0], args[1]), (args[1], args[0])] {
+                self.compared_with[low_bits(func, a, 0)].push(b);
             }
-            _ if matches!(
-                data.opcode(),
-                Opcode::GetFramePointer | Opcode::GetStackPointer
-            ) =>
-            {
-                for slot in func.sized_stack_slots.keys() {
-                    self.is_exposed[slot] = true;
-                }
-            }
-            // Adding a constant exposes nothing: the uses of the sum are looked at in their turn.
-            InstructionData::Binary {
-                opcode: Opcode::Iadd,
-                args,
-            } if args.iter().any(|&arg| constant(func, arg).is_some()) => {}
-            _ => func
-                .dfg
-                .inst_values(inst)
-                .for_each(|value| self.expose(value)),
-        }
-    }
-
-    fn expose(&mut self, value: Value) {
-        let pointer = definition(self.func, split(self.func, value).0);
-        if let Some(slot) = pointer.and_then(|data| data.stack_slot()) {
-            self.is_exposed[slot] = true;
         }
     }
 
@@ -242,9 +218,9 @@ impl<'a> Memory<'a> {
     fn holds(&self, load: Inst, access: Access, content: Value) -> bool {
         let (layout, bits) = (&self.func.layout, access.location.bits);
         let block = layout.inst_block(load).expect("the load is in the layout");
-        let mut todo = vec![(block, layout.prev_inst(load), content)];
+        let mut todo = vec![(block, layout.prev_inst(load), access, content)];
         let mut asked = HashSet::new();
-        'paths: while let Some((block, last, content)) = todo.pop() {
+        'paths: while let Some((block, last, access, content)) = todo.pop() {
             let leaves = [access.pointer, content].map(|value| self.numbering.newest_leaf(value));
             for inst in std::iter::successors(last, |&inst| layout.prev_inst(inst)) {
                 let same = self.accesses[inst].filter(|other| other.location == access.location);
@@ -256,37 +232,67 @@ impl<'a> Memory<'a> {
                 {
                     continue 'paths;
                 }
-                if self.may_write(inst, access) || leaves.contains(&self.flow.position(inst)) {
+                if (self.may_write(inst, access) && !self.stores_the_same(inst, access, content))
+                    || leaves.contains(&self.flow.position(inst))
+                {
                     return false;
                 }
             }
-            let index = match self.func.dfg.value_def(content) {
-                ValueDef::Param(home, index) if home == block => Some(index),
-                _ => None,
-            };
+            let [pointer, index] =
+                [access.pointer, content].map(|value| match self.func.dfg.value_def(value) {
+                    ValueDef::Param(home, index) if home == block => Some(index),
+                    _ => None,
+                });
             let start = self.flow.start(block);
-            let is_entry = block == self.flow.order[0];
-            if is_entry || leaves[0] == start || (leaves[1] == start && index.is_none()) {
+            let is_stuck = |leaf, index: Option<usize>| leaf == start && index.is_none();
+            if block == self.flow.order[0]
+                || is_stuck(leaves[0], pointer)
+                || is_stuck(leaves[1], index)
+            {
                 return false;
             }
             for edge in &self.flow.edges_into[block] {
-                let Some(brought) =
-                    index.map_or(Some(content), |index| edge.args[index].as_value())
+                let passed = |index: Option<usize>, own| {
+                    index.map_or(Some(own), |index| edge.args[index].as_value())
+                };
+                let (Some(brought), Some(equal)) =
+                    (passed(index, content), passed(pointer, access.pointer))
                 else {
                     return false;
                 };
                 let brought = low_bits(self.func, brought, bits);
-                if asked.insert((edge.from, brought)) {
-                    todo.push((edge.from, layout.last_inst(edge.from), brought));
+                let access = pointer.map_or(access, |_| {
+                    access.through(self.func, &self.numbering, equal)
+                });
+                if asked.insert((edge.from, access.location, brought)) {
+                    todo.push((edge.from, layout.last_inst(edge.from), access, brought));
                 }
+            }
+            // A pointer that moves on with each trip may never come back to a question.
+            if asked.len() > MAX_QUESTIONS_PER_BLOCK * self.flow.order.len() {
+                return false;
             }
         }
         true
     }
 
+    /// Two aligned accesses of one size share all their bytes or none.
+    fn stores_the_same(&self, inst: Inst, load: Access, content: Value) -> bool {
+        let shape = |access: Access| (access.location.bits, access.location.endianness);
+        self.accesses[inst].is_some_and(|store| {
+            store.is_aligned
+                && load.is_aligned
+                && shape(store) == shape(load)
+                && self.func.dfg.value_type(store.value).is_int()
+                && self
+                    .numbering
+                    .have_same_low_bits(store.value, content, load.location.bits)
+        })
+    }
+
     fn may_write(&self, inst: Inst, load: Access) -> bool {
         if let Some(store) = self.accesses[inst] {
-            return store.is_store && self.may_alias(store, load);
+            return store.is_store && self.may_alias(inst, store, load);
         }
         match self.func.dfg.insts[inst] {
             // At a stack map a collector may move objects, whatever the hint says.
@@ -297,6 +303,14 @@ impl<'a> Memory<'a> {
             }
             // It only keeps Cranelift from moving or dropping what is around it.
             data if data.opcode() == Opcode::SequencePoint => false,
+            InstructionData::AtomicCas { .. }
+            | InstructionData::AtomicRmw { .. }
+            | InstructionData::LoadNoOffset { .. }
+            | InstructionData::StoreNoOffset { .. }
+                if self.is_private(load, inst) =>
+            {
+                false
+            }
             data => {
                 let opcode = data.opcode();
                 opcode.can_store() || opcode.is_call() || opcode.other_side_effects()
@@ -304,13 +318,31 @@ impl<'a> Memory<'a> {
         }
     }
 
-    fn may_alias(&self, a: Access, b: Access) -> bool {
+    fn is_private(&self, access: Access, at: Inst) -> bool {
+        (self.escapes.slot_of(access.pointer))
+            .is_some_and(|slot| !self.escapes.has_escaped(self.flow, slot, at))
+    }
+
+    /// Both pointers are defined at `at`.
+    fn may_alias(&self, at: Inst, a: Access, b: Access) -> bool {
+        let slots = [a, b].map(|access| self.escapes.slot_of(access.pointer));
+        let is_argument = |pointer| {
+            self.func
+                .dfg
+                .block_params(self.flow.order[0])
+                .contains(&pointer)
+        };
         match (a.location.base, b.location.base) {
             (x, y) if x == y => a.location.overlaps(b.location),
             _ if a.region.zip(b.region).is_some_and(|(x, y)| x != y) => false,
+            _ if slots[0].is_some() && slots[0] == slots[1] => true,
             (Base::Slot(_), Base::Slot(_)) => false,
-            (Base::Slot(slot), _) | (_, Base::Slot(slot)) => self.is_exposed[slot],
-            _ => true,
+            (Base::Slot(_), Base::Pointer(other)) | (Base::Pointer(other), Base::Slot(_))
+                if is_argument(other) =>
+            {
+                false
+            }
+            _ => !self.is_private(a, at) && !self.is_private(b, at),
         }
     }
 }
