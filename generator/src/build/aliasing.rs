@@ -1,7 +1,8 @@
 //! Loads and stores that do and do not overlap, by every kind of pointer that the model of memory knows.
 //!
 //! There are four *objects*: two stack slots, and two stretches of the buffer. Every pointer is to the start
-//! of one. The two halves of an object are two alias regions, so an access of either may say so, or not.
+//! of one. In some functions the two halves of an object are two alias regions. A store need not name its
+//! region, but a load must: to Cranelift, one with none is of memory that is in none.
 
 use super::Builder;
 use super::memory::OBJECTS;
@@ -25,7 +26,6 @@ enum Pointer {
 struct Field {
     ty: Type,
     offset: i32,
-    has_region: bool,
 }
 
 /// What the accesses may use. There is little of each, so that they often meet.
@@ -80,7 +80,6 @@ impl Builder<'_, '_> {
         Field {
             ty,
             offset: within + self.tape.pick(&[0, 0, HALF]),
-            has_region: self.tape.one_in(2),
         }
     }
 
@@ -126,16 +125,12 @@ impl Builder<'_, '_> {
 
     /// The type, flags, address and offset of an access.
     fn access(&mut self, arena: &Arena) -> (Type, MemFlagsData, Value, i32) {
-        let Field {
-            ty,
-            mut offset,
-            has_region,
-        } = self.tape.pick(&arena.fields);
+        let Field { ty, mut offset } = self.tape.pick(&arena.fields);
         let mut flags = MemFlagsData::new().with_notrap();
         if offset % ty.bytes() as i32 == 0 && !self.tape.one_in(4) {
             flags.set_aligned();
         }
-        if has_region != self.tape.one_in(8) {
+        if self.memory.objects_have_regions {
             let half = AliasRegionData {
                 user_id: 90 + (offset / HALF) as u32,
                 description: "half".into(),
@@ -199,7 +194,10 @@ impl Builder<'_, '_> {
     }
 
     fn store_field(&mut self, arena: &mut Arena) {
-        let (ty, flags, address, offset) = self.access(arena);
+        let (ty, mut flags, address, offset) = self.access(arena);
+        if self.tape.one_in(6) {
+            flags.set_alias_region(None);
+        }
         let value = self.stored_value(arena, ty);
         match ty != I8 && self.tape.one_in(8) {
             true => self.code.ins().istore8(flags, value, address, offset),

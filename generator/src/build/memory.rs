@@ -5,6 +5,7 @@ use super::claims::{Claim, Relation};
 use super::terms::{Term, clamp, constant, convert};
 use super::{Builder, calls, enter, finish, function};
 use crate::case::Interval;
+use crate::tape::Tape;
 use cranelift_codegen::ir::types::{I8, I32, I64};
 use cranelift_codegen::ir::{AliasRegionData, AtomicRmwOp, Function, InstBuilder, MemFlagsData};
 use cranelift_codegen::ir::{Opcode, TrapCode, Type, Value};
@@ -54,15 +55,17 @@ pub struct Memory {
     base: Value,
     /// Whether `POINTER` may change, and with it the value of even a stable cell.
     pointer_moves: bool,
+    pub objects_have_regions: bool,
     cells: Vec<Cell>,
     heap_length: Option<(Term, Interval)>,
 }
 
 impl Memory {
-    pub fn new(base: Value, pointer_moves: bool) -> Self {
+    pub fn new(base: Value, tape: &mut Tape<'_>) -> Self {
         Self {
             base,
-            pointer_moves,
+            pointer_moves: tape.one_in(3),
+            objects_have_regions: tape.one_in(2),
             cells: Vec::new(),
             heap_length: None,
         }

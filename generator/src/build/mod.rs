@@ -89,7 +89,7 @@ pub fn case(tape: &mut Tape<'_>) -> Case {
         depth: 0,
         statements_left: tape.pick(&[2, 3, 3, 4, 4, 4, 5, 5, 6, 8, 10, 20]),
         traps: 0,
-        memory: memory::Memory::new(values[0], tape.one_in(3)),
+        memory: memory::Memory::new(values[0], tape),
         callees: Vec::new(),
         hints: Vec::new(),
         constants: Vec::new(),
