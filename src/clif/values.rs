@@ -1,6 +1,8 @@
 //! Small questions about how and where a value is defined.
 
 use crate::clif::effects::has_effect;
+use crate::clif::opcodes::narrow_load;
+use crate::domain::Width;
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
@@ -83,6 +85,12 @@ pub(crate) fn native_load(
     };
     let flags = func.dfg.mem_flags[flags];
     (flags.endianness(native) == native).then_some((arg, offset.into(), flags))
+}
+
+/// How many bits a plain load of an integer reads.
+pub(crate) fn loaded_width(func: &Function, load: Inst) -> Option<Width> {
+    let narrow = narrow_load(func.dfg.insts[load].opcode()).map(|(_, width)| width);
+    narrow.or(Width::of(func.dfg.value_type(func.dfg.first_result(load))))
 }
 
 /// The address of an access, with a constant that is added to it moved into the offset.

@@ -11,7 +11,7 @@
 
 use crate::analysis::certificate::EarlyStep;
 use crate::analysis::memory::Objects;
-use crate::clif::values::{definition, iconst, insts};
+use crate::clif::values::{definition, floats, iconst, insts};
 use crate::rewrite::{Editor, before};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Value};
@@ -35,7 +35,7 @@ pub(crate) fn test_oldest_references(
         let moved = compared.map_or(condition, |(_, value, _)| value);
         let Some(oldest) = objects
             .older_reference(moved)
-            .filter(|_| editor.may_rewrite())
+            .filter(|&oldest| stays_in_place(func, oldest) && editor.may_rewrite())
         else {
             continue;
         };
@@ -67,4 +67,10 @@ fn compared_with_zero(func: &Function, condition: Value) -> Option<(IntCC, Value
     sides
         .find(|&(_, zero)| iconst(func, zero) == Some(0))
         .map(|(value, zero)| (cc, value, zero))
+}
+
+/// The e-graph computes other values where they are used, and so might load one through an old address.
+fn stays_in_place(func: &Function, value: Value) -> bool {
+    definition(func, value)
+        .is_none_or(|(inst, _)| !floats(func, inst) || func.dfg.inst_args(inst).is_empty())
 }

@@ -212,6 +212,7 @@ impl Run<'_> {
         let values = func.dfg.num_values();
         self.buffers.editor.start(self.config);
         self.buffers.forwarding.start();
+        self.buffers.tidy.forget_copies();
         unshare_tables(func);
         self.assumptions
             .plant_hints(func, hints, &mut self.report.unmatched_hints);

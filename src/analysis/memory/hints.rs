@@ -18,9 +18,9 @@
 use super::places::{PlaceFacts, PlaceTree};
 use super::{LinearMemories, underflow};
 use crate::AuditFailure;
-use crate::api::hints::{Bounds, Callee, Hints, Relation};
-use crate::clif::values::{base_and_offset, floats, insts, native_load};
-use crate::domain::Width;
+use crate::api::hints::{Bounds, Callee, Change, Hints, Relation};
+use crate::clif::values::{base_and_offset, floats, insts, loaded_width, native_load};
+use crate::domain::{Range, Sign, Width};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::{Endianness, FuncRef, Function, Inst, InstructionData, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -133,6 +133,28 @@ impl HintTable {
         width: Width,
         endianness: Endianness,
     ) -> Option<PlaceFacts> {
+        let mut facts = self.as_hinted(func, load, width, endianness)?;
+        if self.keeps_objects && facts.change == Change::Stable {
+            let has_upper_end =
+                |range: Range| range.interval(Sign::Unsigned).high < width.mask().into();
+            let is_number = width.bits() < func.dfg.value_type(func.dfg.inst_args(load)[0]).bits()
+                || facts.bounds.range(width).is_some_and(has_upper_end);
+            if !is_number {
+                facts.change = Change::Any;
+                facts.keeps_only_its_object = true;
+            }
+        }
+        Some(facts)
+    }
+
+    #[inline]
+    fn as_hinted(
+        &self,
+        func: &Function,
+        load: Inst,
+        width: Width,
+        endianness: Endianness,
+    ) -> Option<PlaceFacts> {
         if let Some(id) = self.loads[load].expand() {
             return Some(self.places[id]);
         }
@@ -149,6 +171,21 @@ impl HintTable {
         if self.loads[load].is_some() {
             self.loads[copy] = self.loads[load];
         }
+    }
+
+    /// Leaves a new `load`, which may run where the input makes none, only the range of its fixed place. The
+    /// other hints speak of the loads that are made.
+    pub fn keep_only_range(&mut self, func: &Function, load: Inst, endianness: Endianness) {
+        let facts = loaded_width(func, load)
+            .and_then(|width| self.as_hinted(func, load, width, endianness));
+        if let Some(facts) = facts.filter(|facts| facts.change != Change::Any) {
+            self.loads[load] = self.places.range_of(facts.id).into();
+        }
+    }
+
+    /// Whether a hint names a place behind this parameter of the function.
+    pub fn has_place_behind(&self, param: Value) -> bool {
+        self.places.starts_at(param)
     }
 
     /// Those of the `hints` that were bound which are still true of `func`, now that it has been optimized.

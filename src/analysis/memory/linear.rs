@@ -78,6 +78,10 @@ impl LinearMemories {
         self.by_length.get(length)
     }
 
+    pub fn has_base(&self, base: &Place) -> bool {
+        self.bases.contains(base)
+    }
+
     /// Whether `load` reads the base or the length of one of them.
     pub fn has_field(&self, func: &Function, load: Inst, endianness: Endianness) -> bool {
         self.place(func, load, endianness)

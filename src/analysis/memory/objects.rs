@@ -21,9 +21,7 @@ use super::places::FactsId;
 use super::{Frame, HintTable, Location, Write};
 use crate::api::hints::Change;
 use crate::clif::edges::outgoing;
-use crate::clif::opcodes::narrow_load;
-use crate::clif::values::{base_and_offset, floats, insts, native_load};
-use crate::domain::{Range, Sign, Width};
+use crate::clif::values::{base_and_offset, floats, insts, loaded_width, native_load};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::packed_option::PackedOption;
 use cranelift_codegen::entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
@@ -321,14 +319,10 @@ fn stable_field(
     native: Endianness,
 ) -> Option<StableField> {
     let (address, offset, _) = native_load(func, load, native).filter(|_| !floats(func, load))?;
-    let narrow = narrow_load(func.dfg.insts[load].opcode()).map(|(_, width)| width);
-    let width = narrow.or(Width::of(func.dfg.value_type(func.dfg.first_result(load))))?;
-    let facts = hints.of_load(func, load, width, native)?;
-    let has_upper_end = |range: Range| range.interval(Sign::Unsigned).high < width.mask().into();
-    let is_number = width.bits() < func.dfg.value_type(address).bits()
-        || facts.bounds.range(width).is_some_and(has_upper_end);
+    let facts = hints.of_load(func, load, loaded_width(func, load)?, native)?;
+    let is_number = facts.change == Change::Stable;
     let (pointer, offset) = base_and_offset(func, address, offset);
-    (facts.change == Change::Stable).then_some(StableField {
+    (is_number || facts.keeps_only_its_object).then_some(StableField {
         pointer,
         offset,
         hints: facts.id,

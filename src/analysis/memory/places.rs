@@ -34,6 +34,8 @@ pub(crate) struct PlaceFacts {
     /// Whether the address is a parameter of the function plus a constant, so that a mispredicted
     /// branch cannot make it point elsewhere.
     pub is_fixed: bool,
+    /// Whether it is `stable` but may hold a reference that a collector moves. Its `change` is then `Any`.
+    pub keeps_only_its_object: bool,
 }
 
 impl PlaceFacts {
@@ -104,6 +106,7 @@ impl PlaceTree {
             bounds: Bounds::of(&hint.value),
             change: hint.change,
             is_fixed: matches!(pointer, Pointer::Param(_)),
+            keeps_only_its_object: false,
         };
         let field = self.fields.entry((pointer, hint.place.offset, hint.ty));
         let id = *field.or_insert_with(|| self.facts.push(facts));
@@ -197,6 +200,19 @@ impl PlaceTree {
             paths.extend(known.map(|&step| (Pointer::Loaded(step), offset)));
         }
         paths
+    }
+
+    /// A place of its own, which has only the range of `id`.
+    pub fn range_of(&mut self, id: FactsId) -> FactsId {
+        self.facts.push(PlaceFacts {
+            id: self.facts.next_key(),
+            change: Change::Any,
+            ..self.facts[id]
+        })
+    }
+
+    pub fn starts_at(&self, param: Value) -> bool {
+        self.roots.contains(param)
     }
 
     pub fn has_fixed(&self) -> bool {

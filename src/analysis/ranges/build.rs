@@ -316,8 +316,10 @@ impl<'a> Builder<'a> {
             Some(older) => self.pi(older),
             None => self.definition(vn),
         };
-        if let Refinement::BesideTag(tag) = essa.pis[pi].refinement {
-            return (Op::Meet, smallvec![older, self.beside_tag(pi, tag)]);
+        if let Refinement::BesideTag(tag) = essa.pis[pi].refinement
+            && let Some(passing) = self.within_budget(|this| this.beside_tag(pi, tag))
+        {
+            return (Op::Meet, smallvec![older, passing]);
         }
         let before = essa.before_pi(pi);
         let mut other = |vn| self.view(vn, before, OTHER_SIDE_DEPTH);

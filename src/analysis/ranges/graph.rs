@@ -113,6 +113,8 @@ pub(super) struct Graph {
     inputs: Vec<RangeNode>,
     /// Room to gather the inputs of a parameter.
     pub arguments: Vec<RangeNode>,
+    /// How many nodes have been made to leave out edges of joins.
+    pub gating_nodes: usize,
     pub definitions: SecondaryMap<ValueNumber, PackedOption<RangeNode>>,
     pub pis: SecondaryMap<Item, PackedOption<RangeNode>>,
 }
@@ -123,6 +125,11 @@ impl Graph {
         self.inputs.clear();
         self.definitions.clear();
         self.pis.clear();
+        self.gating_nodes = 0;
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
     }
 
     pub fn add(&mut self, op: Op, width: Width, turn: Turn) -> RangeNode {

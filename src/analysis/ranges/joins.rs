@@ -15,7 +15,7 @@
 //! condition, with values that lie in their ranges. So the witness has a range, and the argument counts.
 //!
 //! Only the edges out of cold blocks are gated, and those of a join whose [tag](crate::analysis::ssa) has been
-//! tested. Each makes a bounded number of nodes.
+//! tested. One test can take thousands of nodes, so a function has a budget for them. Past it, every edge counts.
 
 use super::build::{ARGUMENT_DEPTH, Builder, Inputs};
 use super::graph::{Op, RangeNode, Turn};
@@ -31,6 +31,10 @@ use cranelift_codegen::ir::condcodes::IntCC;
 const MAX_WAYS_TO_SLOW_PATH: usize = 4;
 /// Through how many joins a tag is followed, as when one inlined call returns the result of another.
 const MAX_NESTED_JOINS: u8 = 2;
+
+/// The nodes that a function may spend on leaving out edges: so many, and so many for each instruction.
+const GATING_NODES: usize = 4096;
+const GATING_NODES_PER_INST: usize = 16;
 
 /// A test of a tag.
 #[derive(Clone, Copy)]
@@ -56,7 +60,8 @@ impl Builder<'_> {
                 is_owner: false,
             };
             let view = self.view(arg, edge.point, ARGUMENT_DEPTH);
-            inputs.push(self.past_slow_path(arg, view, edge, block));
+            let gated = self.within_budget(|this| this.past_slow_path(arg, view, edge, block));
+            inputs.push(gated.unwrap_or(view));
             if edge.point <= essa.points.scope(block).start {
                 let last = inputs.len() - 1;
                 inputs.swap(forward, last);
@@ -66,6 +71,20 @@ impl Builder<'_> {
         self.connect(node, Op::Join(forward as u32), &inputs);
         inputs.clear();
         self.graph.arguments = inputs;
+    }
+
+    /// Gives what `build` makes, unless the budget for leaving out edges is spent.
+    pub(super) fn within_budget(
+        &mut self,
+        build: impl FnOnce(&mut Self) -> RangeNode,
+    ) -> Option<RangeNode> {
+        let budget = GATING_NODES + GATING_NODES_PER_INST * self.essa.points.inst_count() as usize;
+        (self.graph.gating_nodes < budget).then(|| {
+            let before = self.graph.len();
+            let node = build(self);
+            self.graph.gating_nodes += self.graph.len() - before;
+            node
+        })
     }
 
     /// Gates an argument that comes out of a slow path by the conditions that lead into that path.

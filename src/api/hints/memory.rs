@@ -29,8 +29,9 @@ impl Hints {
     /// Says that these places hold, as `i64`, the address of a memory and its length in bytes. Both
     /// must start at a parameter.
     ///
-    /// This, and all that other hints say of a load of the length, must hold on every path, even behind
-    /// a pointer: it is trusted while a branch is mispredicted.
+    /// This, and all that other hints say of a load of the length, must hold from the function's entry on, on
+    /// every path and even behind a pointer, so both places can always be read. They may be loaded early, and
+    /// are trusted while a branch is mispredicted.
     pub fn memory(&mut self, base: Place, length: Place) -> &mut MemoryHint {
         self.space.memories.push_mut(MemoryHint {
             base,

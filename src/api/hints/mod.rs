@@ -101,7 +101,7 @@ impl Hints {
     /// Says that memory which the function can load is the same after a direct call of `callee`
     /// as before it. An allocator may fill the new object, which the function could not reach before.
     ///
-    /// It is not used at a call that has a stack map, where a collector may move objects.
+    /// It is false of a callee that may move objects, and is not used at a call that has a stack map.
     pub fn writes_nothing(&mut self, callee: impl Into<Callee>) {
         self.write_nothing.push(callee.into());
     }
@@ -205,7 +205,8 @@ impl LoadHint {
     }
 
     /// All loads through one pointer give the same value. A pointer is one run of the definition of
-    /// a value; two values that are computed alike from the same operands count as one. So this
+    /// a value; two values count as one if they are computed alike from the same operands, or if one is
+    /// the other passed to a block, or stored and loaded again. So this
     /// says nothing of an address that a collector has used again.
     pub fn stable(&mut self) -> &mut Self {
         self.change = Change::Stable;

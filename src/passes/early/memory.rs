@@ -33,6 +33,8 @@ struct Shape {
     ty: Type,
     /// Such loads repeat only each other, since Cranelift may move them past a store.
     is_readonly: bool,
+    /// The e-graph makes such a load where it is used, perhaps after a collector has moved its object.
+    floats: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -129,6 +131,7 @@ impl Walk<'_> {
                 opcode: Opcode::Load,
                 ty: self.func.dfg.value_type(value),
                 is_readonly: false,
+                floats: false,
             };
             let (id, ..) = self.remember(store.location, shape, value);
             self.state.memory.known[id].is_stored = true;
@@ -156,6 +159,7 @@ impl Walk<'_> {
             opcode,
             ty: self.func.dfg.value_type(result),
             is_readonly: flags.readonly(),
+            floats: floats(self.func, load),
         };
         let (id, known, is_stored_elsewhere) = self.remember(location, shape, result);
         if is_stored_elsewhere || (flags.alias_region().is_some() && self.is_passed(location.base))
@@ -185,10 +189,7 @@ impl Walk<'_> {
 
         // Cranelift numbers the loads that it may move, as it does arithmetic.
         let twin = definition(self.func, known.value).map(|(twin, _)| twin);
-        let taint = if shape.is_readonly
-            && floats(self.func, load)
-            && twin.is_some_and(|twin| floats(self.func, twin))
-        {
+        let taint = if shape.floats && twin.is_some_and(|twin| floats(self.func, twin)) {
             Taint::default()
         } else if shape.is_readonly || known.has_come_far || self.options.hints.has_quiet_callees()
         {

@@ -20,13 +20,13 @@ mod search;
 
 use crate::analysis::memory::{Base, HintTable};
 use crate::api::hints::Change;
-use crate::clif::opcodes::{narrow_load, with_flag};
+use crate::clif::opcodes::with_flag;
 use crate::clif::snapshot::Snapshot;
-use crate::domain::Width;
+use crate::clif::values::loaded_width;
 use crate::rewrite::{Editor, Slice};
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::{Block, Endianness, Function, Inst, Opcode, Value, ValueDef};
-use events::{Events, Read};
+use events::Events;
 use search::{JoinId, Joins, Search, Source};
 use smallvec::SmallVec;
 
@@ -137,7 +137,7 @@ impl Forwarding {
                     Base::Slot(_) => budget,
                     Base::Pointer(pointer)
                         if self.tested.contains(result)
-                            && !hints_say_more(func, (event.inst, read), pointer, options) =>
+                            && !hints_say_more(func, event.inst, pointer, options) =>
                     {
                         budget.min(MAX_STEPS_FOR_FIELD)
                     }
@@ -187,16 +187,13 @@ impl Forwarding {
 /// a clamp if the base of their memory is a parameter.
 fn hints_say_more(
     func: &Function,
-    (load, read): (Inst, Read),
+    load: Inst,
     pointer: Value,
     options: &ForwardingOptions<'_>,
 ) -> bool {
     let is_passed = matches!(func.dfg.value_def(pointer), ValueDef::Param(block, _) if func.layout.entry_block() != Some(block));
-    let width = narrow_load(read.opcode)
-        .map(|(_, width)| width)
-        .or(Width::of(read.ty));
-    let facts =
-        width.and_then(|width| options.hints.of_load(func, load, width, options.endianness));
+    let facts = loaded_width(func, load)
+        .and_then(|width| options.hints.of_load(func, load, width, options.endianness));
     (!is_passed && facts.is_some_and(|facts| facts.change != Change::Any))
         || options
             .hints

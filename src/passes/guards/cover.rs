@@ -91,8 +91,8 @@ pub(super) fn distance(
         (Limit::Length { margin, .. }, Limit::Length { margin: own, .. }) => {
             let (first, second) = (led.length?, follows.length?);
             let is_no_shorter = first.load == second.load
-                || (first.only_grows
-                    && second.only_grows
+                || (first.growth.is_some()
+                    && first.growth == second.growth
                     && (ctx.domtree).dominates(first.load, second.load, &ctx.func.layout));
             let (fits, room) = match led.clamp {
                 Clamp::ToLimit => (own.checked_add(distance)? <= margin, margin),

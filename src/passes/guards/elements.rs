@@ -8,13 +8,13 @@
 //! `size - offset` exceeds `object + size`. The analysis must show that no real run has that.
 //!
 //! So they differ only in a mispredicted run whose old address is below `base`. The new one is then within
-//! 4 GiB above it, as is every address that an unchecked 32-bit `object` gives. The input has no defence here
-//! to lose: an address that a Spectre guard takes, or anything but an access, is left alone.
+//! 4 GiB above it, as is every address that an unchecked 32-bit `object` gives. So that the input has no
+//! defence to lose, the address is left alone if its `object` is masked or clamped, or if anything but an access takes it.
 //!
 //! Cost: two walks of the snapshot, and one search for each such address.
 
-use crate::analysis::Asker;
 use crate::analysis::ssa::Atom;
+use crate::analysis::{Asker, Trust};
 use crate::clif::points::Site;
 use crate::clif::values::{definition, home, unextended};
 use crate::rewrite::{Transform, before};
@@ -66,7 +66,7 @@ pub(crate) fn address_from_start(t: &mut Transform<'_>) {
         .iter()
         .filter(|it| only_accessed.contains(&it.address))
     {
-        if element.stays_above_base(t) && t.editor.may_rewrite() {
+        if element.loses_no_defence(t) && element.stays_above_base(t) && t.editor.may_rewrite() {
             let mut cursor = before(t.func, element.inst);
             let narrow = cursor.ins().iadd(element.object, element.offset);
             let wide = cursor.ins().uextend(types::I64, narrow);
@@ -99,6 +99,16 @@ impl Element {
                 back,
             })
         })
+    }
+
+    /// Whether hardening is off, or `object` may be any number while a branch is mispredicted.
+    fn loses_no_defence(&self, t: &mut Transform<'_>) -> bool {
+        let is_given = definition(t.func, self.object)
+            .is_none_or(|(_, data)| data.opcode() == Opcode::Load || data.opcode().is_call());
+        let point = t.analysis.points().before(self.inst);
+        let vn = t.analysis.numbering().of(self.object).filter(|_| is_given);
+        t.hardening.trust_for_guards() == Trust::Executed
+            || vn.is_some_and(|vn| t.analysis.range(vn, point, Trust::Speculated).is_full())
     }
 
     fn stays_above_base(&self, t: &mut Transform<'_>) -> bool {

@@ -3,10 +3,11 @@
 use super::GuardOptions;
 use super::decode::{Access, Limit};
 use super::survey::Survey;
-use crate::analysis::memory::{HintTable, LoadPath};
+use crate::analysis::memory::{FactsId, HintTable, LoadPath};
 use crate::api::hints::Change;
+use crate::clif::flags::movable_address;
 use crate::domain::{Sign, Width};
-use cranelift_codegen::ir::{Endianness, Function, Inst, Value};
+use cranelift_codegen::ir::{ArgumentPurpose, Endianness, Function, Inst, Value};
 
 /// What is known of the length in an access's limit.
 #[derive(Clone, Copy)]
@@ -16,7 +17,8 @@ pub(super) struct Length {
     pub address: (Value, i32),
     pub min: u64,
     pub max: u64,
-    pub only_grows: bool,
+    /// The hints that say that it only grows. They say nothing of a load that others name.
+    pub growth: Option<FactsId>,
     /// How many bytes fault from the access's `base + length` on, at the time of the access.
     pub guard_region: u64,
 }
@@ -34,9 +36,16 @@ impl<'a> Memories<'a> {
         }
     }
 
-    /// Whether the base comes from the function's parameters by loads alone, so that no index steers it.
+    /// Whether the base is that of a memory on every path, since a failed test no longer gives null. A field of
+    /// just any object may be one arm of a tagged union, and hold any number while a branch is mispredicted.
     pub fn has_fixed_base(&self, func: &Function, access: &Access) -> bool {
-        self.path(func, access.base).is_some()
+        self.path(func, access.base).is_some_and(|path| {
+            let (pointer, _) = path.address;
+            let is_in_context = func.special_param(ArgumentPurpose::VMContext) == Some(pointer)
+                || self.table.has_place_behind(pointer)
+                || movable_address(func, &func.dfg.insts[path.loads[0]]).is_some();
+            (path.loads.len() == 1 && is_in_context) || self.table.memories.has_base(&path.place)
+        })
     }
 
     pub fn length(&self, func: &Function, survey: &Survey, access: &Access) -> Option<Length> {
@@ -71,7 +80,9 @@ impl<'a> Memories<'a> {
             address: path.address,
             min: bounds.low as u64,
             max: bounds.high as u64,
-            only_grows: facts.is_some_and(|facts| facts.change >= Change::OnlyGrows),
+            growth: facts
+                .filter(|facts| facts.change >= Change::OnlyGrows)
+                .map(|facts| facts.id),
             guard_region: guarded.map_or(0, |memory| memory.guard_region),
         })
     }

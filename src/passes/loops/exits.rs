@@ -7,9 +7,10 @@
 //! No landing may be the header of another region, or its new parameters would have to leave that too.
 //! Cost: one walk of the blocks below the regions, and the links that are counted.
 
-use super::copy::copy_labels;
+use super::copy::{copy_inst, copy_labels};
 use super::region::Region;
 use crate::clif::edges::Incoming;
+use crate::clif::values::{definition, floats};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
@@ -88,6 +89,10 @@ impl Exits {
                 continue;
             }
             exits.live.push((index, landing, value));
+            if constant(func, value).is_some() {
+                region.links += 1;
+                continue;
+            }
             region.links += 1 + 2 * edges.len();
             if func.dfg.num_block_params(landing) + region.max_links() > MAX_PARAMS {
                 region.links += region.max_links();
@@ -165,6 +170,16 @@ impl Exits {
         let mut params = FxHashMap::default();
         let mut passed = BTreeMap::<Block, Vec<Value>>::new();
         for &(_, landing, value) in self.live.iter().filter(|&&(index, ..)| is_chosen(index)) {
+            if let Some(inst) = constant(func, value) {
+                let copy = copy_inst(func, inst, &mut FxHashMap::default());
+                let first = func
+                    .layout
+                    .first_inst(landing)
+                    .expect("a block is not empty");
+                func.layout.insert_inst(copy, first);
+                params.insert((landing, value), func.dfg.first_result(copy));
+                continue;
+            }
             let ty = func.dfg.value_type(value);
             let param = func.dfg.append_block_param(landing, ty);
             copy_labels(func, value, param);
@@ -194,4 +209,11 @@ impl Exits {
         }
         params.into_iter().map(|((_, value), param)| (value, param))
     }
+}
+
+/// The instruction of a value that depends on nothing. A landing makes it again, since a parameter would hide
+/// it from the e-graph.
+fn constant(func: &Function, value: Value) -> Option<Inst> {
+    let (inst, _) = definition(func, value)?;
+    (floats(func, inst) && func.dfg.inst_args(inst).is_empty()).then_some(inst)
 }

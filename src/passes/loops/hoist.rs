@@ -7,7 +7,7 @@
 //! ```
 //!
 //! This only adds the load above. The early stage then merges the two, by its own proof, and the e-graph lifts
-//! what has become invariant. So all that must be shown here is that the new load is safe. It is `notrap`, which
+//! what has become invariant. So the new load must only be safe, and make no fact. It is `notrap`, which
 //! says only that it is safe where it stands. It is also safe on the edge into a loop if
 //!
 //! - it is in the header, with no effect before it, so that each entry makes it anyway;
@@ -15,6 +15,10 @@
 //! - it is the length of a memory with a `guard_region`, whose hints hold on every path; or
 //! - a hint gives the range of a parameter plus an offset, which holds on every path, and that parameter is the
 //!   `vmctx` or the address of a `can_move` load, and so cannot be null.
+//!
+//! A load that may run where the input makes none must also say nothing of later loads, since its place may
+//! still be set. So it is not `readonly`, unless it is `can_move` too, and it is not `stable` or `only_grows`,
+//! unless a `memory` hint names it.
 //!
 //! None of these rests on a branch in the loop, so each holds in speculation too. An atomic load is never
 //! hoisted. Each load takes bounded time.
@@ -96,7 +100,7 @@ impl Loops {
                 has_new_blocks = true;
             }
             for lift in &*lifts {
-                lift.insert_before(func, hints, entry.branch);
+                lift.insert_before(func, hints, endianness, entry.branch);
             }
             self.counts.hoisted_loads += lifts.len() as u64;
             self.journal
@@ -175,7 +179,9 @@ impl Planner<'_> {
         let (data, ty) = (&func.dfg.insts[load], func.dfg.ctrl_typevar(load));
         let facts =
             Width::of(ty).and_then(|width| self.hints.of_load(func, load, width, self.endianness));
+        let is_readonly = (data.memflags_data(&func.dfg)).is_some_and(|flags| flags.readonly());
         match facts {
+            _ if is_readonly && movable_address(func, data).is_none() => false,
             Some(facts) if facts.is_fixed && facts.bounds != Bounds::default() => {
                 let (base, _) = base_and_offset(func, func.dfg.inst_args(load)[0], 0);
                 self.objects.contains(&base)
@@ -223,17 +229,24 @@ impl Planner<'_> {
 }
 
 impl Lift {
-    fn insert_before(&self, func: &mut Function, hints: &mut HintTable, jump: Inst) {
+    fn insert_before(
+        &self,
+        func: &mut Function,
+        hints: &mut HintTable,
+        endianness: Endianness,
+        jump: Inst,
+    ) {
         let mut values = FxHashMap::default();
         for &inst in &self.insts {
             let copy = copy_inst(func, inst, &mut values);
             func.layout.insert_inst(copy, jump);
-            // A load that is safe anywhere has only hints that hold on every path.
-            if self.safety == Safety::OnEntry || Some(&inst) == self.insts.last() {
-                hints.copy(inst, copy);
-            }
             if self.safety == Safety::OnEntry {
+                hints.copy(inst, copy);
                 pin(func, copy);
+            } else if hints.memories.has_field(func, copy, endianness) {
+                hints.copy(inst, copy);
+            } else if matches!(func.dfg.insts[copy], InstructionData::Load { .. }) {
+                hints.keep_only_range(func, copy, endianness);
             }
         }
     }

@@ -335,7 +335,9 @@ fn is_stable_load(func: &Function, inst: Inst, preview: &Preview<'_>) -> bool {
         let width = Width::of(func.dfg.ctrl_typevar(inst))?;
         preview.hints.of_load(func, inst, width, preview.endianness)
     };
-    is_load(func, inst) && facts().is_some_and(|facts| facts.change == Change::Stable)
+    is_load(func, inst)
+        && facts()
+            .is_some_and(|facts| facts.change == Change::Stable || facts.keeps_only_its_object)
 }
 
 fn is_load(func: &Function, inst: Inst) -> bool {

@@ -27,6 +27,11 @@ pub(crate) struct Tidy {
 }
 
 impl Tidy {
+    /// Forgets the last function.
+    pub fn forget_copies(&mut self) {
+        self.copies.originals.clear();
+    }
+
     /// Takes note of the blocks of a function that has no unreachable one.
     pub fn start(&mut self, postorder: &[Block]) {
         self.postorder.clear();

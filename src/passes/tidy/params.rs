@@ -46,6 +46,7 @@ pub(super) struct CopyParams {
     copied: SecondaryMap<Value, PackedOption<Value>>,
     candidates: Vec<Value>,
     found: Vec<Value>,
+    /// The values that have taken the place of parameters, in any call so far.
     pub originals: Vec<Value>,
 }
 
@@ -58,7 +59,6 @@ impl CopyParams {
         aliases: &mut Aliases,
     ) -> bool {
         self.copied.clear();
-        self.originals.clear();
         let mut candidates = std::mem::take(&mut self.candidates);
         candidates.clear();
         let params = snapshot.params().iter().filter(|param| !param.is_fixed);
