@@ -7,7 +7,8 @@
 //! address - base + size <= length + guard_region
 //! ```
 //!
-//! No branch and no trap gives a fact here, and a block's parameter may be anything. So a proof can rest
+//! No branch and no trap gives a fact here, and a block's parameter may be anything, unless every
+//! edge passes it a length. So a proof can rest
 //! only on data dependence, and on the hinted bounds of the length. `base` must be a load that nothing may
 //! have written since. `length` is such a load too, or any earlier one if it only grows, or its least value.
 
@@ -22,6 +23,7 @@ use crate::term::{Op, Origin, Sign, Term};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Inst, InstructionData, Value};
+use std::collections::HashSet;
 
 const NULL_PAGE: u128 = 4096;
 /// An atomic or a widening access, whose size is not read, is taken to be as large as a vector.
@@ -57,6 +59,7 @@ pub fn conditions(unit: &Unit) -> Conditions {
     }
     for hint in &unit.hints.memories {
         let pointers = reader.pointers_into(hint, &insts);
+        let lengths = reader.passed_lengths(hint, &flow);
         for &inst in &insts {
             let data = &func.dfg.insts[inst];
             let position = usize::from(matches!(
@@ -68,7 +71,7 @@ pub fn conditions(unit: &Unit) -> Conditions {
                 && pointers.contains(pointer)
                 && (data.opcode().can_load() || data.opcode().can_store())
             {
-                reader.claim(inst, pointer, hint);
+                reader.claim(inst, pointer, hint, &lengths);
             }
         }
     }
@@ -137,7 +140,34 @@ impl Reader<'_> {
         }
     }
 
-    fn claim(&mut self, inst: Inst, pointer: Value, hint: &MemoryHint) {
+    /// The parameters that get a load of the length, or another such parameter, on every edge.
+    fn passed_lengths(&self, hint: &MemoryHint, flow: &Flow<'_>) -> HashSet<Value> {
+        let dfg = &self.unit.func.dfg;
+        let params = flow.order[1..].iter().flat_map(|&it| dfg.block_params(it));
+        let mut lengths = HashSet::from_iter(params.copied());
+        loop {
+            let before = lengths.len();
+            for &block in &flow.order {
+                for edge in &flow.edges_into[block] {
+                    for (arg, param) in edge.args.iter().zip(dfg.block_params(block)) {
+                        let is_length = arg.as_value().is_some_and(|arg| {
+                            let load = dfg.value_def(arg).inst();
+                            lengths.contains(&arg)
+                                || load.is_some_and(|load| self.memory.reads(load, &hint.length))
+                        });
+                        if !is_length {
+                            lengths.remove(param);
+                        }
+                    }
+                }
+            }
+            if lengths.len() == before {
+                return lengths;
+            }
+        }
+    }
+
+    fn claim(&mut self, inst: Inst, pointer: Value, hint: &MemoryHint, passed: &HashSet<Value>) {
         let (dfg, terms) = (&self.unit.func.dfg, &mut self.out.terms);
         let pointer = self.values[pointer].expect("an address is an integer");
         let offset = dfg.insts[inst].load_store_offset().unwrap_or(0);
@@ -166,14 +196,20 @@ impl Reader<'_> {
         let (mut bases, mut lengths, mut path) =
             (Vec::new(), vec![terms.constant(min, 64)], Path::START);
         for term in terms.cone([address]) {
-            let Some(Origin::Unmodelled(value)) = terms.origin(term) else {
-                continue;
-            };
-            let load = dfg.value_def(value).unwrap_inst();
-            if self.memory.reads(load, &hint.base) && self.memory.is_current(load, inst) {
-                bases.push(term);
-            } else if self.memory.reads(load, &hint.length) {
-                lengths.extend((grows || self.memory.is_current(load, inst)).then_some(term));
+            let (mut is_length, mut is_current) = (false, false);
+            match terms.origin(term) {
+                Some(Origin::Parameter(value)) => is_length = passed.contains(&value),
+                Some(Origin::Unmodelled(value)) => {
+                    let load = dfg.value_def(value).unwrap_inst();
+                    let is_base = self.memory.reads(load, &hint.base);
+                    is_length = self.memory.reads(load, &hint.length);
+                    is_current = (is_base || is_length) && self.memory.is_current(load, inst);
+                    bases.extend((is_base && is_current).then_some(term));
+                }
+                _ => {}
+            }
+            if is_length {
+                lengths.extend((grows || is_current).then_some(term));
                 for (cc, end) in [
                     (IntCC::UnsignedGreaterThanOrEqual, min),
                     (IntCC::UnsignedLessThanOrEqual, max),

@@ -115,6 +115,8 @@ struct Writer<'a> {
     /// The alias regions of the fields and of the memory, or two empty strings.
     regions: [&'static str; 2],
     has_steered_base: bool,
+    /// One access in so many tests a length that was loaded before.
+    stale_one_in: u8,
 }
 
 pub fn case(rng: &mut Rng, hinting: Hinting) -> (Case, World) {
@@ -132,6 +134,7 @@ pub fn case(rng: &mut Rng, hinting: Hinting) -> (Case, World) {
         last: 3,
         is_behind_pointer,
         regions: [["region0", "region1"], ["", ""]][usize::from(rng.u8(..5) == 0)],
+        stale_one_in: [2, 8, 8][rng.usize(..3)],
         has_steered_base: rng.u8(..8) == 0 && world.max <= 1 << 16,
         rng,
     };
@@ -295,7 +298,7 @@ impl Writer<'_> {
             index = self.value(format!("uextend.i64 v{index}"));
         }
         // A length that has only grown since is still safe to test against.
-        if world.growth < 0 || self.rng.u8(..6) > 0 {
+        if world.growth < 0 || self.rng.u8(..self.stale_one_in) > 0 {
             state.length = self.field(LENGTH_FIELD);
         }
         let (fails, bound) = self.test(state.length, offset + size);
