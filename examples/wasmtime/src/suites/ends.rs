@@ -35,11 +35,13 @@ struct Memory {
     is_imported: bool,
 }
 
+/// The trap, and the offset in the module of each frame.
+type Trapped = (Option<Trap>, Vec<Option<usize>>);
+
 /// All that a call shows.
 #[derive(Debug, PartialEq)]
 struct Observed {
-    /// Or the trap, and the offset in the module of each frame.
-    result: Result<Option<i64>, (Option<Trap>, Vec<Option<usize>>)>,
+    result: Result<Option<i64>, Trapped>,
     /// The length of the memory and the bytes round its edges, as the module's `state` sums them up.
     state: i64,
 }
