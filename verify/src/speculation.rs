@@ -22,7 +22,7 @@ use crate::path::{Fact, Path};
 use crate::term::{Op, Origin, Sign, Term};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Inst, InstructionData, Value};
+use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Value};
 use std::collections::HashSet;
 
 const NULL_PAGE: u128 = 4096;
@@ -88,6 +88,14 @@ impl Reader<'_> {
     fn read(&mut self, inst: Inst) {
         let dfg = &self.unit.func.dfg;
         let (data, results) = (dfg.insts[inst], dfg.inst_results(inst));
+        if let Opcode::Uload8 | Opcode::Uload16 | Opcode::Uload32 = data.opcode()
+            && let Some(access) = self.memory.access(inst)
+        {
+            let (terms, bits) = (&mut self.out.terms, dfg.value_type(access.value).bits());
+            let loaded = terms.unknown(Origin::Unmodelled(access.value), access.location.bits);
+            self.values[access.value] = Some(terms.resize(Sign::Unsigned, loaded, bits));
+            return;
+        }
         let args: Option<Vec<_>> = dfg
             .inst_args(inst)
             .iter()
