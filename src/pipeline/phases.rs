@@ -374,6 +374,7 @@ impl Run<'_> {
         let options = ForwardingOptions {
             hints,
             endianness: self.isa.endianness(),
+            pointer_type: self.isa.pointer_type(),
             postorder,
         };
         if late.runs(Pass::Slots) && forwarding.run(func, snapshot, editor, &options) {

@@ -6,7 +6,7 @@ use crate::clif::snapshot::{InstInfo, Snapshot};
 use crate::domain::Width;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
-    Block, Endianness, Function, Inst, InstructionData, Opcode, Type, Value,
+    Block, Endianness, Function, Inst, InstructionData, MemFlags, Opcode, Type, Value,
 };
 use std::ops::Range;
 
@@ -16,6 +16,7 @@ pub(super) struct Read {
     pub location: Location,
     pub opcode: Opcode,
     pub ty: Type,
+    pub flags: MemFlags,
     pub is_aligned: bool,
 }
 
@@ -80,7 +81,7 @@ impl Events {
         write: Option<Write>,
         native: Endianness,
     ) -> Option<(Read, Value)> {
-        let (opcode, value, flags) = match func.dfg.insts[inst] {
+        let (opcode, value, id) = match func.dfg.insts[inst] {
             InstructionData::Load { opcode, flags, .. } => {
                 (opcode, func.dfg.first_result(inst), flags)
             }
@@ -92,7 +93,7 @@ impl Events {
             } => (Opcode::Load, args[0], flags),
             _ => return None,
         };
-        let (flags, ty) = (func.dfg.mem_flags[flags], func.dfg.value_type(value));
+        let (flags, ty) = (func.dfg.mem_flags[id], func.dfg.value_type(value));
         // Cranelift may have moved a `readonly` load past a store.
         if Width::of(ty).is_none() || flags.endianness(native) != native || flags.readonly() {
             return None;
@@ -107,6 +108,7 @@ impl Events {
                 location,
                 opcode,
                 ty,
+                flags: id,
                 is_aligned,
             },
             value,

@@ -9,7 +9,8 @@
 //!
 //! The early stage has merged each load that one dominating access decides. This is for those that get
 //! another value on each edge, or whose pointer does. It takes the loads of slots, and the others only if a
-//! condition depends on them, since each new parameter holds a register.
+//! condition depends on them, since each new parameter holds a register. Where only a cold path may change
+//! a slot, the load moves to the end of that path.
 //!
 //! It is sound because, by the [model of memory](crate::analysis::memory), nothing changes the bytes between
 //! each access and the load, which therefore cannot trap either. All stores stay. The searches of a function
@@ -23,11 +24,13 @@ use crate::api::hints::Change;
 use crate::clif::opcodes::with_flag;
 use crate::clif::snapshot::Snapshot;
 use crate::clif::values::loaded_width;
-use crate::rewrite::{Editor, Slice};
+use crate::rewrite::{Editor, Slice, before};
 use cranelift_codegen::entity::{SecondaryMap, packed_option::PackedOption};
-use cranelift_codegen::ir::{Block, Endianness, Function, Inst, Opcode, Value, ValueDef};
-use events::Events;
-use search::{JoinId, Joins, Search, Source};
+use cranelift_codegen::ir::{
+    Block, Endianness, Function, Inst, InstBuilder, Opcode, Type, Value, ValueDef,
+};
+use events::{Events, Read};
+use search::{Arrival, JoinId, Joins, Search, Source};
 use smallvec::SmallVec;
 
 /// Enough to follow dozens of variables through every block.
@@ -38,6 +41,7 @@ const MAX_STEPS_FOR_FIELD: usize = 256;
 pub(crate) struct ForwardingOptions<'a> {
     pub hints: &'a HintTable,
     pub endianness: Endianness,
+    pub pointer_type: Type,
     pub postorder: &'a [Block],
 }
 
@@ -91,7 +95,7 @@ impl Forwarding {
         if self.found.is_empty() {
             return false;
         }
-        self.add_params(func, snapshot);
+        self.add_params(func, snapshot, options.pointer_type);
         for &(load, source) in &self.found {
             let value = self.value(source);
             if matches!(source, Source::Join(_)) && self.first_loads[value].is_none() {
@@ -155,7 +159,7 @@ impl Forwarding {
     }
 
     /// Makes a parameter of each join. Tidying removes the needless ones.
-    fn add_params(&mut self, func: &mut Function, snapshot: &Snapshot) {
+    fn add_params(&mut self, func: &mut Function, snapshot: &Snapshot, pointer_type: Type) {
         self.params.clear();
         for join in &self.joins.all {
             self.params
@@ -166,10 +170,24 @@ impl Forwarding {
         ids.sort_by_key(block_of);
         for ids in ids.chunk_by(|a, b| block_of(a) == block_of(b)) {
             for (index, edge) in snapshot.incoming.of(block_of(&ids[0])).iter().enumerate() {
-                let args = ids
-                    .iter()
-                    .map(|&id| self.value(self.joins.sources(id)[index]));
-                edge.push_args(func, &SmallVec::<[_; 16]>::from_iter(args));
+                let args = ids.iter().map(|&id| match self.joins.sources(id)[index] {
+                    Arrival::Known(source) => self.value(source),
+                    Arrival::Reload(slot) => {
+                        let Read {
+                            location,
+                            opcode,
+                            ty,
+                            flags,
+                            ..
+                        } = self.joins.all[id.0].read;
+                        let mut cursor = before(func, edge.branch);
+                        let address = cursor.ins().stack_addr(pointer_type, slot, location.offset);
+                        let (load, dfg) = cursor.ins().Load(opcode, ty, flags, 0.into(), address);
+                        dfg.first_result(load)
+                    }
+                });
+                let args = SmallVec::<[_; 16]>::from_iter(args);
+                edge.push_args(func, &args);
             }
         }
     }

@@ -8,7 +8,7 @@ use super::events::{Events, Read};
 use crate::analysis::memory::{Base, Contents, Write};
 use crate::clif::snapshot::Snapshot;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Value, ValueDef};
+use cranelift_codegen::ir::{Block, Function, Opcode, StackSlot, Value, ValueDef};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -25,6 +25,14 @@ pub(super) enum Source {
     Join(JoinId),
 }
 
+/// What an edge brings to a join.
+#[derive(Clone, Copy)]
+pub(super) enum Arrival {
+    Known(Source),
+    /// A cold path, such as a collector's poll, may have changed a slot. It is loaded at that path's end.
+    Reload(StackSlot),
+}
+
 pub(super) struct Join {
     pub block: Block,
     pub read: Read,
@@ -37,7 +45,7 @@ pub(super) struct Join {
 #[derive(Default)]
 pub(super) struct Joins {
     pub all: Vec<Join>,
-    sources: Vec<Source>,
+    sources: Vec<Arrival>,
     /// None where a search has failed.
     ids: FxHashMap<(Block, Read), Option<JoinId>>,
     counts: SecondaryMap<Block, u8>,
@@ -51,7 +59,7 @@ impl Joins {
         crate::reset_map(&mut self.ids);
     }
 
-    pub fn sources(&self, join: JoinId) -> &[Source] {
+    pub fn sources(&self, join: JoinId) -> &[Arrival] {
         &self.sources[self.all[join.0].sources.clone()]
     }
 }
@@ -89,10 +97,16 @@ impl Search<'_> {
         let Join { block, read, .. } = self.joins.all[join.0];
         let start = self.joins.sources.len();
         for (index, edge) in self.snapshot.incoming.of(block).iter().enumerate() {
-            let read = self.before(read, block, index)?;
-            let source =
-                self.source(read, edge.from, self.events.of(edge.from).len(), Some(join))?;
-            self.joins.sources.push(source);
+            let (func, end) = (self.func, self.events.of(edge.from).len());
+            let source = self.source(self.before(read, block, index)?, edge.from, end, Some(join));
+            let is_rare = func.layout.is_cold(edge.from)
+                && !func.layout.is_cold(block)
+                && func.dfg.insts[edge.branch].opcode() == Opcode::Jump;
+            self.joins.sources.push(match (source, read.location.base) {
+                (Some(source), _) => Arrival::Known(source),
+                (None, Base::Slot(slot)) if is_rare => Arrival::Reload(slot),
+                (None, _) => return None,
+            });
         }
         Some(start..self.joins.sources.len())
     }
