@@ -1,6 +1,6 @@
 //! What a filetest cannot show of the pass `widths`: labels, a second mid-end, and huge functions.
 
-use clif_prove::{Config, Effort, Hints, Optimizer, Report};
+use clif_prove::{Config, Effort, Hints, Optimizer, Pass, Report};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, Opcode, RelSourceLoc, Value, ValueLabel, types};
 use cranelift_codegen::ir::{ValueLabelAssignments, ValueLabelStart};
@@ -19,7 +19,9 @@ fn x86_64(opt_level: &str) -> OwnedTargetIsa {
 fn optimize(func: Function, opt_level: &str) -> (Context, Report) {
     let mut ctx = Context::for_function(func);
     let thorough = Config::default().effort(Effort::Thorough);
-    let mut optimizer = Optimizer::new(thorough.version_loops(false).harden(false));
+    // In a rotated loop a second mid-end may repeat a sum, in place of the jump that has gone.
+    let config = thorough.version_loops(false).pass(Pass::Rotate, false);
+    let mut optimizer = Optimizer::new(config.harden(false));
     let report = optimizer.optimize(&mut ctx, &*x86_64(opt_level), &Hints::new());
     (ctx, report.unwrap())
 }

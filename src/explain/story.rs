@@ -142,6 +142,14 @@ impl Story<'_> {
             return all;
         }
         let mut ctx = Context::for_function(self.input.clone());
+        // A merged load goes by the name of the value that it repeats.
+        for &step in self.early_steps {
+            if let EarlyStep::Merged { load, earlier } = step {
+                let (dfg, result) = (&mut ctx.func.dfg, self.input.dfg.first_result(load));
+                dfg.replace_result(result, dfg.value_type(result));
+                dfg.change_to_alias(result, earlier);
+            }
+        }
         ctx.func.dfg.resolve_all_aliases();
         ctx.flowgraph();
         let (mut snapshot, mut analysis) = (Snapshot::default(), Analysis::default());

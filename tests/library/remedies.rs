@@ -93,6 +93,7 @@ fn every_remedy_in_the_filetests_works() {
                 let kept = |(cured, hints): &(Function, Hints), effort| {
                     let all = remarks(cured, hints, &**isa, effort).into_iter();
                     all.filter(|after| (after.srcloc, after.kind) == (remark.srcloc, remark.kind))
+                        .filter(|after| after.first_trip_of == remark.first_trip_of)
                         .map(|after| after.outcome)
                         .find(|outcome| !outcome.is_removed())
                 };

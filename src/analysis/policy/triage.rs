@@ -158,7 +158,11 @@ impl Triage<'_> {
         let is_parameter = self.essa.points.order().first().is_some_and(|&entry| {
             numbering[length].scope.start == self.essa.points.scope(entry).start
         });
-        let is_unrelated = numbering[length].def == Def::Opaque
+        let is_given = match numbering[length].def {
+            Def::Load(place) => self.essa.loads.places[place].is_fixed,
+            def => def == Def::Opaque,
+        };
+        let is_unrelated = is_given
             && !is_parameter
             && !self.index.is_in_logic(length)
             && !self.is_made_from(distance.low, length);
