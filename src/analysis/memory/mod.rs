@@ -33,6 +33,6 @@ pub(crate) use linear::{LinearMemories, LoadPath};
 pub(crate) use loads::{Loads, PlaceId};
 pub(crate) use location::{Base, Location};
 pub(crate) use objects::Objects;
-pub(crate) use places::FactsId;
+pub(crate) use places::{FactsId, PlaceFacts};
 pub(crate) use versions::{MemoryState, Version, Versions};
 pub(crate) use writes::{Contents, LoopWrites, Write, is_whole_and_aligned};

@@ -18,7 +18,7 @@
 //!
 //! A load that may run where the input makes none must also say nothing of later loads, since its place may
 //! still be set. So it is not `readonly`, unless it is `can_move` too, and it is not `stable` or `only_grows`,
-//! unless a `memory` hint names it.
+//! unless a `memory` hint names it or the input has read the place above the loop.
 //!
 //! None of these rests on a branch in the loop, so each holds in speculation too. An atomic load is never
 //! hoisted. Each load takes bounded time.
@@ -26,12 +26,11 @@
 use super::Loops;
 use super::copy::copy_inst;
 use super::forest::{Forest, insert_preheader, preheader};
-use crate::analysis::memory::HintTable;
-use crate::api::hints::Bounds;
+use crate::analysis::memory::{FactsId, HintTable, PlaceFacts};
+use crate::api::hints::{Bounds, Change};
 use crate::clif::effects::has_effect;
 use crate::clif::flags::{movable_address, pin};
-use crate::clif::values::{base_and_offset, definition, floats, home};
-use crate::domain::Width;
+use crate::clif::values::{base_and_offset, definition, floats, home, insts, loaded_width};
 use crate::rewrite::Editor;
 use crate::{LoopOutcome, LoopTransform};
 use cranelift_codegen::Context;
@@ -40,6 +39,7 @@ use cranelift_codegen::ir::{ArgumentPurpose, Endianness, Function, Inst, Instruc
 use cranelift_codegen::loop_analysis::Loop;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
+use std::cell::OnceCell;
 
 /// An address that is made of more values stays in its loop.
 const MAX_ADDRESS_PARTS: usize = 12;
@@ -51,6 +51,8 @@ const MAX_LEVELS: usize = 6;
 enum Safety {
     OnEntry,
     Anywhere,
+    /// Anywhere, but its place may still be set, so of its hints only the range holds.
+    BeforeItsFirstLoad,
 }
 
 /// The instructions to be copied above a loop, in order: an address, and then its load.
@@ -67,6 +69,8 @@ struct Planner<'a> {
     endianness: Endianness,
     /// The values through which any field may be read.
     objects: FxHashSet<Value>,
+    /// The first load of each hinted place, in the layout. It is made for the first question.
+    first_loads: OnceCell<FxHashMap<FactsId, Inst>>,
 }
 
 impl Loops {
@@ -122,6 +126,7 @@ impl Loops {
             hints,
             endianness,
             objects: FxHashSet::from_iter(func.special_param(ArgumentPurpose::VMContext)),
+            first_loads: OnceCell::new(),
         };
         let loads = planner.loads();
         self.changes.forget();
@@ -143,6 +148,12 @@ impl Loops {
             if let Some((id, insts)) = outermost
                 && seen.insert((id, data, ty))
             {
+                let is_first = safety == Safety::Anywhere && planner.may_be_first(load, id);
+                let safety = if is_first {
+                    Safety::BeforeItsFirstLoad
+                } else {
+                    safety
+                };
                 lifts[id].push(Lift { insts, safety });
             }
         }
@@ -174,13 +185,47 @@ impl Planner<'_> {
         loads
     }
 
+    fn facts(&self, load: Inst) -> Option<PlaceFacts> {
+        let func = &self.ctx.func;
+        self.hints
+            .of_load(func, load, loaded_width(func, load)?, self.endianness)
+    }
+
+    /// Whether the load is `stable` or `only_grows`, and the input may come to the loop before it has read that place.
+    fn may_be_first(&self, load: Inst, id: Loop) -> bool {
+        let Context { func, domtree, .. } = self.ctx;
+        let Some(facts) = self
+            .facts(load)
+            .filter(|facts| facts.change != Change::Any || facts.keeps_only_its_object)
+        else {
+            return false;
+        };
+        if self.hints.memories.has_field(func, load, self.endianness) {
+            return false;
+        }
+        let first_loads = self.first_loads.get_or_init(|| {
+            let mut first_loads = FxHashMap::default();
+            for inst in insts(func)
+                .filter(|&inst| matches!(func.dfg.insts[inst], InstructionData::Load { .. }))
+            {
+                if let Some(facts) = self.facts(inst) {
+                    first_loads.entry(facts.id).or_insert(inst);
+                }
+            }
+            first_loads
+        });
+        let (first, header) = (
+            func.layout.inst_block(first_loads[&facts.id]),
+            self.forest.header(id),
+        );
+        !first.is_some_and(|block| block != header && domtree.block_dominates(block, header))
+    }
+
     fn is_safe_anywhere(&self, load: Inst) -> bool {
         let func = &self.ctx.func;
-        let (data, ty) = (&func.dfg.insts[load], func.dfg.ctrl_typevar(load));
-        let facts =
-            Width::of(ty).and_then(|width| self.hints.of_load(func, load, width, self.endianness));
+        let data = &func.dfg.insts[load];
         let is_readonly = (data.memflags_data(&func.dfg)).is_some_and(|flags| flags.readonly());
-        match facts {
+        match self.facts(load) {
             _ if is_readonly && movable_address(func, data).is_none() => false,
             Some(facts) if facts.is_fixed && facts.bounds != Bounds::default() => {
                 let (base, _) = base_and_offset(func, func.dfg.inst_args(load)[0], 0);
@@ -243,7 +288,7 @@ impl Lift {
             if self.safety == Safety::OnEntry {
                 hints.copy(inst, copy);
                 pin(func, copy);
-            } else if hints.memories.has_field(func, copy, endianness) {
+            } else if self.safety == Safety::Anywhere && Some(&inst) == self.insts.last() {
                 hints.copy(inst, copy);
             } else if matches!(func.dfg.insts[copy], InstructionData::Load { .. }) {
                 hints.keep_only_range(func, copy, endianness);
