@@ -1,8 +1,8 @@
 //! Loads and stores that do and do not overlap, by every kind of pointer that the model of memory knows.
 //!
 //! There are four *objects*: two stack slots, and two stretches of the buffer. Every pointer is to the start
-//! of one. In some functions the two halves of an object are two alias regions. A store need not name its
-//! region, but a load must: to Cranelift, one with none is of memory that is in none.
+//! of one. In some functions the two halves of an object are two alias regions. Each plain access then names
+//! its region, as Cranelift demands.
 
 use super::Builder;
 use super::memory::OBJECTS;
@@ -194,10 +194,7 @@ impl Builder<'_, '_> {
     }
 
     fn store_field(&mut self, arena: &mut Arena) {
-        let (ty, mut flags, address, offset) = self.access(arena);
-        if self.tape.one_in(6) {
-            flags.set_alias_region(None);
-        }
+        let (ty, flags, address, offset) = self.access(arena);
         let value = self.stored_value(arena, ty);
         match ty != I8 && self.tape.one_in(8) {
             true => self.code.ins().istore8(flags, value, address, offset),
