@@ -90,15 +90,15 @@ impl<'a> Memory<'a> {
         let (func, data) = (self.func, self.func.dfg.insts[inst]);
         let access = Access::of(func, &self.numbering, inst, self.native);
         self.accesses[inst] = access;
-        if let Some(access) = access {
-            if func.dfg.value_type(access.value).is_int() {
-                self.by_location
-                    .entry(access.location)
-                    .or_default()
-                    .push(inst);
-                let value = low_bits(func, access.value, access.location.bits);
-                self.by_value[self.numbering.name(value)].push(inst);
-            }
+        if let Some(access) = access
+            && func.dfg.value_type(access.value).is_int()
+        {
+            self.by_location
+                .entry(access.location)
+                .or_default()
+                .push(inst);
+            let value = low_bits(func, access.value, access.location.bits);
+            self.by_value[self.numbering.name(value)].push(inst);
         }
         if let InstructionData::IntCompare {
             cond: IntCC::Equal | IntCC::NotEqual,
