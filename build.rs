@@ -1,12 +1,13 @@
-//! Compiles rules/*.rules, and any rules of the embedder's, to ISLE and that to Rust. It refuses a rule that has no proof on
-//! record, and so needs no prover itself. It also hashes the library's sources, for
-//! `Config::fingerprint`.
+//! Compiles rules/*.rules, and any rules of the embedder's, to ISLE and that to Rust. It refuses a rule that
+//! has no proof on record, and so needs no prover itself. It also hashes the library's sources, for
+//! `Config::fingerprint`, and tells src/clif/version.rs which Cranelift this package is for.
 
 use clif_prove_rules::{Diagnostic, RuleSet, Source};
 use cranelift_isle::{codegen::CodegenOptions, compile};
 use siphasher::sip128::{Hasher128, SipHasher24};
 use std::{env, error::Error, fs, hash::Hasher, io, path::Path, path::PathBuf, process::ExitCode};
 
+const OLDEST_CRANELIFT: u32 = 135;
 const TOOL: &str = "src/bin";
 const RULES: &str = "rules";
 const RECORD: &str = "proofs.txt";
@@ -14,15 +15,7 @@ const RECORD: &str = "proofs.txt";
 const OWN_RULES: &str = "CLIF_PROVE_RULES";
 
 fn main() -> ExitCode {
-    let mut hasher = SipHasher24::new();
-    if let Err(error) = hash_sources("src", &mut hasher) {
-        eprintln!("cannot read src: {error}");
-        return ExitCode::FAILURE;
-    }
-    let hash = hasher.finish128().as_u128();
-    println!("cargo::rustc-env=CLIF_PROVE_SOURCES={hash:032x}");
-
-    match generate() {
+    match build() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error}");
@@ -31,21 +24,42 @@ fn main() -> ExitCode {
     }
 }
 
+fn build() -> Result<(), Box<dyn Error>> {
+    let release: u32 = env!("CARGO_PKG_VERSION_MINOR").parse()?;
+    println!("cargo::rustc-check-cfg=cfg(since_cranelift, values(any()))");
+    for each in OLDEST_CRANELIFT..=release {
+        println!("cargo::rustc-cfg=since_cranelift=\"0.{each}\"");
+    }
+
+    // A package in versions/ is only a manifest.
+    let root = Path::new(if Path::new("src").is_dir() {
+        ""
+    } else {
+        "../.."
+    });
+    let mut hasher = SipHasher24::new();
+    hash_sources(root, "src", &mut hasher).map_err(|error| format!("cannot read src: {error}"))?;
+    let hash = hasher.finish128().as_u128();
+    println!("cargo::rustc-env=CLIF_PROVE_SOURCES={hash:032x}");
+    generate(root)
+}
+
 /// Hashes the name and the lines of each Rust file of the library under `folder`. The order of a
 /// folder's entries, its path and the ends of lines differ between machines, and are left out.
-fn hash_sources(folder: &str, hasher: &mut SipHasher24) -> io::Result<()> {
-    let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
+fn hash_sources(root: &Path, folder: &str, hasher: &mut SipHasher24) -> io::Result<()> {
+    let entries = fs::read_dir(root.join(folder))?.map(|entry| Ok(entry?.file_name()));
     let mut names = entries.collect::<io::Result<Vec<_>>>()?;
     names.sort();
     for name in names {
         let path = format!("{folder}/{}", name.display());
-        if Path::new(&path).is_dir() && path != TOOL {
-            hash_sources(&path, hasher)?;
+        let file = root.join(&path);
+        if file.is_dir() && path != TOOL {
+            hash_sources(root, &path, hasher)?;
         } else if path.ends_with(".rs") && !name.as_encoded_bytes().starts_with(b".") {
             // A new file is noticed too, by the `mod` line that names it.
-            println!("cargo::rerun-if-changed={path}");
+            println!("cargo::rerun-if-changed={}", file.display());
             hasher.write(format!("\0{path}\0").as_bytes());
-            for line in fs::read_to_string(&path)?.lines() {
+            for line in fs::read_to_string(&file)?.lines() {
                 hasher.write(line.as_bytes());
                 hasher.write(b"\n");
             }
@@ -54,7 +68,7 @@ fn hash_sources(folder: &str, hasher: &mut SipHasher24) -> io::Result<()> {
     Ok(())
 }
 
-fn folders() -> Result<Vec<PathBuf>, String> {
+fn folders(root: &Path) -> Result<Vec<PathBuf>, String> {
     println!("cargo::rerun-if-env-changed={OWN_RULES}");
     let own = env::var_os(OWN_RULES).filter(|folder| !folder.is_empty());
     let own = own.map(PathBuf::from);
@@ -65,7 +79,7 @@ fn folders() -> Result<Vec<PathBuf>, String> {
              {OWN_RULES} = {{ value = {folder:?}, relative = true }}"
         ));
     }
-    Ok([RULES.into()].into_iter().chain(own).collect())
+    Ok([root.join(RULES)].into_iter().chain(own).collect())
 }
 
 /// The rules of all folders, if each rule has a proof in one of their records.
@@ -94,8 +108,8 @@ fn proved_rules(folders: &[PathBuf]) -> Result<RuleSet, Box<dyn Error>> {
     Ok(rules)
 }
 
-fn generate() -> Result<(), Box<dyn Error>> {
-    let rules = proved_rules(&folders()?)?;
+fn generate(root: &Path) -> Result<(), Box<dyn Error>> {
+    let rules = proved_rules(&folders(root)?)?;
     for line in lines(rules.skipped_proofs()).lines() {
         println!("cargo::warning={line}");
     }

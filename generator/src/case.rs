@@ -1,7 +1,7 @@
 //! A function to test, with all that it needs to run.
 
+use crate::build;
 use crate::tape::Tape;
-use crate::{build, mutants};
 use cranelift_codegen::ir::{Function, Type};
 use std::fmt;
 use std::ops::Range;
@@ -38,8 +38,9 @@ impl Case {
     pub(crate) fn with_spans(bytes: &[u8]) -> (Self, Vec<Range<usize>>) {
         let mut tape = Tape::new(bytes);
         let case = match tape.one_in(32) {
-            true => mutants::case(&mut tape),
-            false => build::case(&mut tape),
+            #[cfg(feature = "reader")]
+            true => crate::mutants::case(&mut tape),
+            _ => build::case(&mut tape),
         };
         tape.spans.push(0..tape.position());
         (case, tape.spans)

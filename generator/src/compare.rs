@@ -5,6 +5,7 @@
 use crate::case::{Case, Param};
 use crate::inputs::{Input, PATTERNS};
 use crate::setting::{Again, Setting};
+use crate::volatile;
 use clif_prove::{Config, Hints, Optimizer, Report};
 use clif_prove_jit::{Buffer, Outcome, Program, host_isa, number_instructions};
 use cranelift_codegen::data_value::DataValue;
@@ -196,9 +197,10 @@ impl Tester {
         self.link(case, ctx.func, again != Again::Never)
     }
 
-    fn link(&self, case: &Case, subject: Function, speed: bool) -> Result<Program, String> {
+    fn link(&self, case: &Case, mut subject: Function, speed: bool) -> Result<Program, String> {
         let isa = &self.isas[usize::from(speed)];
         catch(|| verify_function(&subject, &**isa))?;
+        volatile::trace(&mut subject);
         let functions = [subject]
             .into_iter()
             .chain(case.functions[1..].iter().cloned());

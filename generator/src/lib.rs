@@ -3,7 +3,7 @@
 //!
 //! Bytes make a [`Case`]: a function that `build` writes, or a kernel that `mutants` changes. A
 //! [`Tester`] compares it in some settings, and turns a failure into a [`Reproducer`]. A
-//! [`Campaign`] does that for a range of seeds, and takes a [`Census`] of what the pass did. A [`Simulation`]
+//! [`Campaign`] does that for a range of seeds, and takes a [`Census`] of what the pass did. A `Simulation`
 //! tests hardening, which no real run can.
 
 #![warn(missing_docs)]
@@ -14,15 +14,19 @@ mod case;
 mod census;
 mod compare;
 mod inputs;
+#[cfg(feature = "reader")]
 mod misprediction;
+#[cfg(feature = "reader")]
 mod mutants;
 mod setting;
 mod shrink;
 mod tape;
+mod volatile;
 
 pub use campaign::{Campaign, Depth, Summary, bytes_of};
 pub use case::Case;
 pub use census::{Census, Event};
 pub use compare::{Failure, Fault, Tester};
+#[cfg(feature = "reader")]
 pub use misprediction::{Findings, Leak, Sandbox, SandboxFindings, Simulation, Way};
 pub use shrink::Reproducer;

@@ -1,7 +1,7 @@
 //! Long runs of the generator.
 
 use clap::Parser;
-use clif_prove_generator::{Campaign, Case, Depth, Sandbox, Simulation, bytes_of};
+use clif_prove_generator::{Campaign, Case, Depth, bytes_of};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,9 +9,6 @@ use std::time::Instant;
 use std::{fs, panic, thread};
 
 const PROGRESS_EVERY: u64 = 50_000;
-/// The simulation interprets, so it gets fewer seeds.
-const SIMULATED_ONE_IN: u64 = 5;
-const SANDBOXED_ONE_IN: u64 = 20;
 
 /// Runs generated functions without clif-prove and with it, and then simulates misprediction for a
 /// fifth as many. Exit 1 means that some differ.
@@ -38,6 +35,7 @@ struct Cli {
     #[arg(long)]
     print: bool,
     /// Print the functions of guarded accesses instead
+    #[cfg(feature = "reader")]
     #[arg(long, requires = "print")]
     guards: bool,
 }
@@ -45,8 +43,9 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let seeds = cli.from..cli.from.saturating_add(cli.count);
+    #[cfg(feature = "reader")]
     if cli.print && cli.guards {
-        seeds.for_each(|seed| print!("{}", Sandbox::text(seed)));
+        seeds.for_each(|seed| print!("{}", clif_prove_generator::Sandbox::text(seed)));
         return ExitCode::SUCCESS;
     }
     if cli.print {
@@ -97,13 +96,30 @@ fn main() -> ExitCode {
     });
     print!("{summary}");
 
+    let leaks = simulate(&cli, campaign.threads, save);
+    println!("took {:.1?}", start.elapsed());
+    ExitCode::from(u8::from(leaks || !summary.failures.is_empty()))
+}
+
+#[cfg(not(feature = "reader"))]
+fn simulate(_: &Cli, _: usize, _: impl Fn(String, &str, &str)) -> bool {
+    println!("no mutants, and no simulation of misprediction: they need the feature `reader`");
+    false
+}
+
+/// Says whether a function leaks, or has a wrong guard.
+#[cfg(feature = "reader")]
+fn simulate(cli: &Cli, threads: usize, save: impl Fn(String, &str, &str)) -> bool {
+    use clif_prove_generator::{Sandbox, Simulation};
+    // The simulations interpret, so they get fewer seeds.
+    const SIMULATED_ONE_IN: u64 = 5;
+    const SANDBOXED_ONE_IN: u64 = 20;
+
+    let seeds = |one_in| cli.from..cli.from.saturating_add(cli.count.div_ceil(one_in));
     let simulation = Simulation {
-        seeds: cli.from
-            ..cli
-                .from
-                .saturating_add(cli.count.div_ceil(SIMULATED_ONE_IN)),
+        seeds: seeds(SIMULATED_ONE_IN),
         harden: true,
-        threads: campaign.threads,
+        threads,
     };
     let findings = simulation.run();
     for leak in findings.leaks.iter().take(cli.max_failures) {
@@ -111,10 +127,7 @@ fn main() -> ExitCode {
         save(format!("{}-leak.txt", leak.seed), &leak.text, message);
     }
     let sandbox = Sandbox {
-        seeds: cli.from
-            ..cli
-                .from
-                .saturating_add(cli.count.div_ceil(SANDBOXED_ONE_IN)),
+        seeds: seeds(SANDBOXED_ONE_IN),
         harden: true,
     }
     .run();
@@ -123,7 +136,6 @@ fn main() -> ExitCode {
         let message = "a rewrite of its guards is wrong";
         save(format!("{}-guards.txt", escape.seed), &escape.text, message);
     }
-    println!("{findings}{sandbox}took {:.1?}", start.elapsed());
-    let is_clean = summary.failures.is_empty() && findings.leaks.is_empty() && escapes.is_empty();
-    ExitCode::from(u8::from(!is_clean))
+    print!("{findings}{sandbox}");
+    !findings.leaks.is_empty() || !escapes.is_empty()
 }

@@ -67,9 +67,11 @@ fn a_miscompile_is_caught_shrunk_and_replayed_by_the_tool() {
         file
     });
 
-    let mut tool = Command::new(env!("CARGO"));
-    tool.args(["run", "--quiet", "--package", "clif-prove", "--", "run"]);
-    let output = tool.args(files).output().unwrap();
+    // `./test` builds it, beside the generator.
+    let generator = Path::new(env!("CARGO_BIN_EXE_clif-prove-generator"));
+    let mut tool = Command::new(generator.with_file_name("clif-prove"));
+    tool.arg("run");
+    let output = tool.args(files).output().expect("the tool is built");
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert_eq!(said.matches(" with it").count(), 8, "{said}");
     assert!(said.contains("0 files passed, 8 failed"), "{said}");

@@ -14,6 +14,7 @@ mod outcome;
 mod program;
 mod signals;
 mod trampoline;
+mod version;
 
 pub use host::{host_isa, is_host};
 pub use memory::Buffer;

@@ -1,11 +1,12 @@
 //! Compiles, links and calls a set of functions.
 
 use crate::trampoline::{self, Slot};
+use crate::version::{self, RelocTarget};
 use crate::{Error, Outcome, Stop, Trap, catch_traps, libcalls};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{ExternalName, Function, Signature, SourceLoc, TrapCode, UserFuncName};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::{CodegenError, CompiledCode, Context, FinalizedRelocTarget};
+use cranelift_codegen::{CodegenError, CompiledCode, Context};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, ModuleReloc, ModuleRelocTarget};
 use std::collections::HashMap;
@@ -173,13 +174,12 @@ fn define(
 
     let mut relocs = Vec::new();
     for reloc in code.buffer.relocs() {
-        let name = match &reloc.target {
-            FinalizedRelocTarget::Func(offset) => ModuleRelocTarget::FunctionOffset(id, *offset),
-            FinalizedRelocTarget::ExternalName(name) => resolve(name, &ctx.func, names)
-                .ok_or_else(|| {
-                    format!("{} is not defined", name.display(Some(&ctx.func.params)))
-                })?,
+        let RelocTarget::ExternalName(name) = &reloc.target else {
+            relocs.push(ModuleReloc::from_mach_reloc(reloc, &ctx.func, id));
+            continue;
         };
+        let name = resolve(name, &ctx.func, names)
+            .ok_or_else(|| format!("{} is not defined", name.display(Some(&ctx.func.params))))?;
         relocs.push(ModuleReloc {
             offset: reloc.offset,
             kind: reloc.kind,
@@ -187,8 +187,7 @@ fn define(
             addend: reloc.addend,
         });
     }
-    let alignment = code.buffer.alignment.into();
-    jit.define_function_bytes(id, alignment, code.code_buffer(), &relocs)
+    jit.define_function_bytes(id, version::alignment(code), code.code_buffer(), &relocs)
         .map_err(|error| error.to_string())?;
     Ok(trap_sites(code))
 }
@@ -212,15 +211,10 @@ fn resolve(
 }
 
 fn trap_sites(code: &CompiledCode) -> Vec<TrapSite> {
-    let spans = code.buffer.get_srclocs_sorted();
-    let sites = code.buffer.traps().iter().map(|trap| {
-        let span = spans.get(spans.partition_point(|span| span.end <= trap.offset));
-        let span = span.filter(|span| span.start <= trap.offset);
-        TrapSite {
-            offset: trap.offset,
-            code: trap.code,
-            srcloc: span.map(|span| span.loc).unwrap_or_default(),
-        }
+    let sites = code.buffer.traps().iter().map(|trap| TrapSite {
+        offset: trap.offset,
+        code: trap.code,
+        srcloc: version::srcloc(code, trap.offset).unwrap_or_default(),
     });
     let mut sites: Vec<_> = sites.collect();
     sites.sort_by_key(|site| site.offset);

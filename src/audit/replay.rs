@@ -15,8 +15,8 @@
 //! ```
 //!
 //! A shadow does only what the input did at that point, so it is as safe as the input. Tidying removes
-//! those that no test uses. A step is skipped, and counted, if it is about a float or a vector, or needs a
-//! value of a versioned loop after that loop.
+//! those that no test uses. A step is skipped, and counted, if it is about a float or a vector, needs a
+//! value of a versioned loop after that loop, or may follow a trap that always fires.
 //! Cost: at most one shadow for each instruction of the input and of each copied loop.
 
 use super::ranges::test_range;
@@ -25,6 +25,7 @@ use super::values::{constant, expect};
 use crate::AuditFailure;
 use crate::analysis::certificate::{EarlyStep, Reason};
 use crate::analysis::memory::HintTable;
+use crate::clif::edges::ends_in_trap;
 use crate::clif::effects::MemoryEffect;
 use crate::clif::flags::pin;
 use crate::clif::opcodes::narrow_load;
@@ -98,7 +99,11 @@ impl<'b> Replay<'b> {
             let (origin, copy) = origins.get(&block).copied().unwrap_or((block, None));
             replayer.block = block;
             replayer.copy = copy;
-            for (inst, anchor, has_survived) in replayer.anchors(input, origin) {
+            let mut anchors = replayer.anchors(input, origin);
+            for (inst, ..) in anchors.drain(replayer.certain_to_run(&anchors)..) {
+                skipped += steps.get(&inst).map_or(0, |steps| steps.len() as u64);
+            }
+            for (inst, anchor, has_survived) in anchors {
                 if !has_survived {
                     replayer.shadow(inst, anchor);
                 }
@@ -146,6 +151,16 @@ impl Replayer<'_, '_> {
         }
         anchors.reverse();
         anchors
+    }
+
+    /// How many instructions of the block the input is known to reach. The e-graph may have ended the block at
+    /// one that always traps. What followed that never ran, and it may be any after the last survivor.
+    fn certain_to_run(&self, anchors: &[(Inst, Inst, bool)]) -> usize {
+        if !ends_in_trap(self.func, self.block) {
+            return anchors.len();
+        }
+        let last_survivor = anchors.iter().rposition(|&(.., has_survived)| has_survived);
+        last_survivor.map_or(0, |index| index + 1)
     }
 
     /// What stands for a value of the input in the present block.

@@ -1,5 +1,6 @@
 //! The one table of what an instruction does besides giving its results.
 
+use super::version::is_volatile;
 use cranelift_codegen::ir::{AliasRegion, Function, InstructionData, Opcode};
 
 /// What an instruction does to memory.
@@ -10,9 +11,9 @@ pub(crate) enum MemoryEffect {
     Reads,
     /// A plain store. It changes no load of another region; with no region, it may change any.
     Writes(Option<AliasRegion>),
-    /// An atomic operation. It may write, and after it the writes of other threads may show.
+    /// An atomic operation or a volatile access. It may write, and after it the writes of other threads may show.
     Synchronizes,
-    /// A call, a fence, or a point at which a debugger may stop. Anything may change, stack slots too.
+    /// A call, a fence, a poll for interrupts, or a point at which a debugger may stop. Anything may change, stack slots too.
     Escapes,
 }
 
@@ -21,6 +22,7 @@ impl MemoryEffect {
     pub fn of(func: &Function, data: &InstructionData) -> Self {
         use Opcode::{AtomicCas, AtomicLoad, AtomicRmw, AtomicStore};
         match *data {
+            _ if is_volatile(func, data) => Self::Synchronizes,
             InstructionData::Load { .. } => Self::Reads,
             InstructionData::Store { flags, .. } => {
                 Self::Writes(func.dfg.mem_flags[flags].alias_region())
@@ -61,7 +63,9 @@ pub(crate) fn access_can_trap(func: &Function, data: &InstructionData) -> bool {
 #[inline(always)]
 pub(crate) fn has_effect(func: &Function, data: &InstructionData) -> bool {
     match *data {
-        InstructionData::Load { flags, .. } => !func.dfg.mem_flags[flags].notrap(),
+        InstructionData::Load { flags, .. } => {
+            !func.dfg.mem_flags[flags].notrap() || is_volatile(func, data)
+        }
         _ => {
             let opcode = data.opcode();
             opcode.is_terminator() || opcode.can_trap() || has_memory_effect(opcode)

@@ -2,9 +2,10 @@
 //!
 //! To *pin* a load is to clear its `can_move`, so that no mid-end moves it. That is always sound.
 
+use super::version::without_can_move;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
-    Function, GlobalValueData, Inst, InstructionData, MemFlags, MemFlagsData, MemFlagsSet, Value,
+    Function, GlobalValueData, Inst, InstructionData, MemFlags, MemFlagsSet, Value,
 };
 
 /// The address of a load that has the flag `can_move`.
@@ -56,21 +57,4 @@ pub(crate) fn pin(func: &mut Function, load: Inst) {
     if let InstructionData::Load { flags, .. } = &mut dfg.insts[load] {
         *flags = (dfg.mem_flags).insert_unchecked(without_can_move(dfg.mem_flags[*flags]));
     }
-}
-
-/// Cranelift can set the flag, but not clear it.
-fn without_can_move(old: MemFlagsData) -> MemFlagsData {
-    let mut new = MemFlagsData::new()
-        .with_trap_code(old.trap_code())
-        .with_alias_region(old.alias_region());
-    if let Some(endianness) = old.explicit_endianness() {
-        new.set_endianness(endianness);
-    }
-    if old.aligned() {
-        new.set_aligned();
-    }
-    if old.readonly() {
-        new.set_readonly();
-    }
-    new
 }

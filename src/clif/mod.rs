@@ -1,4 +1,4 @@
-//! Cranelift's IR as the layers above read it. All that depends on Cranelift's version belongs here.
+//! Cranelift's IR as the layers above read it. All that depends on Cranelift's version is in [`version`].
 
 pub(crate) mod edges;
 pub(crate) mod effects;
@@ -7,3 +7,4 @@ pub(crate) mod opcodes;
 pub(crate) mod points;
 pub(crate) mod snapshot;
 pub(crate) mod values;
+pub(crate) mod version;

@@ -1,5 +1,6 @@
 //! Small questions about how and where a value is defined.
 
+use super::version::is_volatile;
 use crate::clif::effects::has_effect;
 use crate::clif::opcodes::narrow_load;
 use crate::domain::Width;
@@ -71,7 +72,7 @@ pub(crate) fn floats(func: &Function, inst: Inst) -> bool {
     }
 }
 
-/// The address, offset and flags of a load in the target's own byte order.
+/// The address, offset and flags of a plain load in the target's own byte order.
 pub(crate) fn native_load(
     func: &Function,
     inst: Inst,
@@ -84,7 +85,11 @@ pub(crate) fn native_load(
         return None;
     };
     let flags = func.dfg.mem_flags[flags];
-    (flags.endianness(native) == native).then_some((arg, offset.into(), flags))
+    (flags.endianness(native) == native && !is_volatile(func, &func.dfg.insts[inst])).then_some((
+        arg,
+        offset.into(),
+        flags,
+    ))
 }
 
 /// How many bits a plain load of an integer reads.

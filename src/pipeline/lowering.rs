@@ -1,9 +1,9 @@
-//! The two ways to lower a function without running Cranelift's mid-end a second time.
+//! An ISA with which a module lowers a function, and does not run Cranelift's mid-end a second time.
 
 use crate::Error;
+use cranelift_codegen::CodegenError;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable, OptLevel};
-use cranelift_codegen::{CodegenError, CodegenResult, CompiledCode, Context};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::sync::{Arc, PoisonError, RwLock, Weak};
 
@@ -62,31 +62,4 @@ pub(super) fn original(isa: &dyn TargetIsa) -> Option<OwnedTargetIsa> {
 
 fn address(isa: &dyn TargetIsa) -> usize {
     std::ptr::from_ref(isa).addr()
-}
-
-type Lower = dyn FnMut(&Context, &dyn TargetIsa) -> CodegenResult<CompiledCode> + Send;
-
-/// Keeps the register allocator's buffers. Cranelift does not export their type, but a closure can
-/// hold them without naming it.
-#[derive(Default)]
-pub(crate) struct Lowering(Option<Box<Lower>>);
-
-impl Lowering {
-    /// Lowers a function whose dominator tree in `ctx` is up to date.
-    pub fn lower(&mut self, ctx: &Context, isa: &dyn TargetIsa) -> CodegenResult<CompiledCode> {
-        let lower = self.0.get_or_insert_with(|| {
-            let mut buffers = Default::default();
-            Box::new(move |ctx, isa| {
-                let stencil = isa.compile_function(
-                    &ctx.func,
-                    &ctx.domtree,
-                    &mut buffers,
-                    ctx.want_disasm,
-                    &mut Default::default(),
-                )?;
-                Ok(stencil.apply_params(&ctx.func.params))
-            })
-        });
-        lower(ctx, isa)
-    }
 }

@@ -20,10 +20,10 @@ pub use query::{Query, Runs, ValueRange};
 pub use timings::Timings;
 
 use crate::clif::flags::has_room_to_pin;
+use crate::clif::version::{LOWERS_BY_LOOPS, Lower, new_lower};
 use crate::rewrite::{Assumptions, pin_loads};
 use crate::{Config, Error, Hints, Report};
 use cranelift_codegen::{CompiledCode, Context, ir::Function, isa::TargetIsa};
-use lowering::Lowering;
 use phases::{Buffers, Run};
 use record::Record;
 use timings::Timer;
@@ -56,7 +56,7 @@ const MAX_KEPT_INSTS: usize = 2000;
 pub struct Optimizer {
     config: Config,
     buffers: Box<Buffers>,
-    lowering: Lowering,
+    lower: Option<Box<Lower>>,
     timer: Timer,
     /// The size of the largest function whose buffers were dropped.
     most_insts: usize,
@@ -108,7 +108,7 @@ impl Optimizer {
         ctx.take_compiled_code();
         let report = self.run(ctx, isa, hints)?;
         self.drop_large_buffers();
-        let code = self.lowering.lower(ctx, isa);
+        let code = self.lower.get_or_insert_with(new_lower)(ctx, isa);
         self.timer.end("lowering");
         self.buffers.stores.guard_for_good(ctx);
         Ok((code?, report))
@@ -147,18 +147,22 @@ impl Optimizer {
         if ctx.func.layout.entry_block().is_none() {
             return Ok(Report::default());
         }
-        if !midend::is_editable(&ctx.func) {
+        let config = self.config.clone();
+        let report = if !midend::is_editable(&ctx.func) {
             self.run_mid_end_alone(ctx, isa)?;
-            return Ok(Report {
+            Report {
                 unmatched_hints: hints.clone(),
                 ..Report::default()
-            });
+            }
+        } else if config.audit {
+            self.run_audited(ctx, isa, hints, config)?
+        } else {
+            self.run_phases(ctx, isa, hints, &config, None)?
+        };
+        if LOWERS_BY_LOOPS {
+            ctx.compute_loop_analysis();
         }
-        let config = self.config.clone();
-        if config.audit {
-            return self.run_audited(ctx, isa, hints, config);
-        }
-        self.run_phases(ctx, isa, hints, &config, None)
+        Ok(report)
     }
 
     /// An audit's tests keep values alive and add extensions, so the counts come from a run without them.

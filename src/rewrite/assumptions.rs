@@ -11,12 +11,16 @@
 //! That ties the hint to a point, where the analyses learn from it as from any check that has been
 //! passed. Afterwards the markers go, or stay as the tests of an audit.
 //!
+//! A newer e-graph turns a marker that always fires into a `trap`, and deletes what follows. The hint is true,
+//! so no run comes there. That trap stays, with one of Cranelift's own codes, which every embedder knows.
+//!
 //! An alias no longer says where it was defined, and its value may be defined further up, where the
 //! hint is false. But every use of the alias follows its definition, so its markers go before its uses.
 
 use crate::AuditFailure;
 use crate::api::hints::{Bounds, Hints};
 use crate::clif::values::{after_definition, insts};
+use crate::clif::version::MAKES_TRAPS_UNCONDITIONAL;
 use crate::domain::{Sign, Width};
 use crate::rewrite::before;
 use cranelift_codegen::cursor::FuncCursor;
@@ -85,12 +89,15 @@ impl Assumptions {
     }
 
     pub fn remove(self, func: &mut Function) {
-        self.for_each(func, |func, marker| func.layout.remove_inst(marker));
+        self.for_each(func, |func, marker| match &mut func.dfg.insts[marker] {
+            InstructionData::Trap { code, .. } => *code = TrapCode::INTEGER_OVERFLOW,
+            _ => func.layout.remove_inst(marker),
+        });
     }
 
     pub fn keep_as_tests(self, func: &mut Function) {
         self.for_each(func, |func, marker| {
-            if let InstructionData::CondTrap { code, .. } = &mut func.dfg.insts[marker] {
+            if let Some(code) = func.dfg.insts[marker].trap_code_mut() {
                 *code = AuditFailure::Hint.trap_code();
             }
         });
@@ -99,7 +106,9 @@ impl Assumptions {
     fn for_each(self, func: &mut Function, mut visit: impl FnMut(&mut Function, Inst)) {
         if self.0.is_some() {
             for_each_inst(func, |func, inst| {
-                if self.contains(func, inst) {
+                if self.contains(func, inst)
+                    || MAKES_TRAPS_UNCONDITIONAL && func.dfg.insts[inst].trap_code() == self.0
+                {
                     visit(func, inst);
                 }
             });

@@ -1,7 +1,8 @@
 //! Keeps Cranelift's mid-end from dropping a store that is not dead.
 //!
-//! Cranelift 0.135 drops a store that it takes to be unobserved, if a store to the same address
-//! value post-dominates it. That goes wrong in three shapes, each of which needs a cycle in the CFG:
+//! Cranelift drops a store that it takes to be unobserved, if a store to the same address value
+//! post-dominates it. In 0.135 that goes wrong in three shapes, each of which needs a cycle in the CFG.
+//! 0.136 mends the second, 0.138 the third, and 0.139 the first.
 //!
 //! 1. A store with no alias region is not taken to be observed by a call, an atomic operation or
 //!    another such store. A join mends that, unless their path loops back to the store or never ends.
@@ -36,6 +37,7 @@
 use super::addresses::may_become_equal;
 use super::after;
 use crate::clif::effects::{MemoryEffect, access_can_trap, is_fence};
+use crate::clif::version::{DROPS_STORES_WITH_REGION, DROPS_STORES_WITHOUT_REGION};
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap, packed_option::PackedOption};
@@ -110,7 +112,8 @@ impl StoreGuards {
 
     fn stores_at_risk(&mut self, ctx: &Context) -> Vec<Inst> {
         let mut at_risk = Vec::new();
-        let Some(entry) = ctx.func.layout.entry_block() else {
+        let Some(entry) = (ctx.func.layout.entry_block()).filter(|_| DROPS_STORES_WITHOUT_REGION)
+        else {
             return at_risk;
         };
         self.find_cycles(ctx);
@@ -156,7 +159,7 @@ impl StoreGuards {
                 let data = &dfg.insts[inst];
                 if let MemoryEffect::Writes(region) = MemoryEffect::of(&ctx.func, data) {
                     self.writes.push(Write::Store(inst, region));
-                    if let Some(region) = region
+                    if let Some(region) = region.filter(|_| DROPS_STORES_WITH_REGION)
                         && access_can_trap(&ctx.func, data)
                     {
                         self.trapping_regions.insert(region);

@@ -3,7 +3,6 @@
 mod audit;
 mod collector;
 mod compile;
-mod cranelift;
 mod effort;
 mod guards;
 mod hints;

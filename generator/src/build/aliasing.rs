@@ -5,7 +5,7 @@
 //! its region, as Cranelift demands.
 
 use super::Builder;
-use super::memory::OBJECTS;
+use super::memory::{OBJECTS, flagged};
 use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 use cranelift_codegen::ir::{
     AliasRegionData, AtomicRmwOp, InstBuilder, MemFlagsData, StackSlot, StackSlotData,
@@ -128,7 +128,7 @@ impl Builder<'_, '_> {
         let Field { ty, mut offset } = self.tape.pick(&arena.fields);
         let mut flags = MemFlagsData::new().with_notrap();
         if offset % ty.bytes() as i32 == 0 && !self.tape.one_in(4) {
-            flags.set_aligned();
+            flags = flagged(flags, "aligned");
         }
         if self.memory.objects_have_regions {
             let half = AliasRegionData {

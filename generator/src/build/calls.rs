@@ -3,10 +3,12 @@
 use super::terms::clamp;
 use super::{Builder, enter, finish, function, signature};
 use crate::case::Interval;
+use crate::volatile::poll_opcode;
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, BlockArg, ExceptionTableData, ExceptionTableItem, ExtFuncData};
 use cranelift_codegen::ir::{ExternalName, FuncRef, InstBuilder, MemFlagsData, Type};
-use cranelift_codegen::ir::{UserExternalName, Value};
+use cranelift_codegen::ir::{InstBuilderBase, InstructionData, TrapCode, UserExternalName, Value};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 pub fn import(
@@ -81,6 +83,20 @@ impl Builder<'_, '_> {
         let call = self.code.ins().call(callee, &args);
         let result = self.keep(self.code.inst_results(call)[0]);
         self.claim_within(result, interval);
+    }
+
+    /// A poll has the format of `uadd_overflow_trap`, but gives its first operand. Nothing interrupts it.
+    pub fn poll(&mut self) {
+        let (base, context) = (self.base(), self.constant(I64, 8));
+        let poll = InstructionData::IntAddTrap {
+            opcode: poll_opcode().expect("it is chosen only where Cranelift has it"),
+            args: [base, context],
+            code: TrapCode::STACK_OVERFLOW,
+        };
+        let (poll, dfg) = self.code.ins().build(poll, I64);
+        let next = dfg.first_result(poll);
+        let is_above = self.code.ins().icmp(IntCC::UnsignedGreaterThan, next, base);
+        self.observe(is_above);
     }
 
     /// Nothing throws, so a handler is optimized but never run. The result may meet another

@@ -31,7 +31,17 @@ const HEAP_MAX_LENGTH: i128 = 240;
 pub const OBJECTS: [i32; 2] = [512, 544];
 /// The 72 bytes of a moving collector's heap.
 pub const SPACES: i32 = 576;
-pub const WINDOW: usize = 648;
+/// A hash of the volatile accesses so far.
+pub const VOLATILE_TRACE: i32 = 648;
+pub const WINDOW: usize = 656;
+
+/// Sets flags by name, since their setters differ between the releases of Cranelift.
+pub fn flagged(mut flags: MemFlagsData, names: &str) -> MemFlagsData {
+    for name in names.split(' ') {
+        assert_eq!(flags.set_by_name(name), Ok(true), "{name}");
+    }
+    flags
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Change {
@@ -183,7 +193,7 @@ impl Builder<'_, '_> {
         }
         let flags = match self.memory.pointer_moves || self.tape.one_in(2) {
             true => MemFlagsData::trusted(),
-            false => MemFlagsData::trusted().with_readonly().with_can_move(),
+            false => flagged(MemFlagsData::trusted(), "readonly can_move"),
         };
         (
             self.code.ins().load(I64, flags, self.memory.base, POINTER),
@@ -196,7 +206,7 @@ impl Builder<'_, '_> {
         if self.memory.pointer_moves || self.memory.cells.is_empty() {
             return None;
         }
-        let flags = MemFlagsData::trusted().with_readonly().with_can_move();
+        let flags = flagged(MemFlagsData::trusted(), "readonly can_move");
         let pointer = self.code.ins().load(I64, flags, self.memory.base, POINTER);
         let offset = offset - RECORDS[0];
         Some((

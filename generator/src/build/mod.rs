@@ -26,8 +26,11 @@ mod stores;
 mod terms;
 mod unions;
 
+pub use memory::VOLATILE_TRACE;
+
 use crate::case::{Case, Interval, Param};
 use crate::tape::Tape;
+use crate::volatile;
 use claims::Claim;
 use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, Signature, Type};
@@ -109,6 +112,7 @@ pub fn case(tape: &mut Tape<'_>) -> Case {
     } = builder;
     finish(code);
     func.dfg.resolve_all_aliases();
+    volatile::mark_some(&mut func, tape);
 
     let mut functions = vec![func];
     functions.extend(callees);
@@ -240,6 +244,10 @@ impl<'a, 'b> Builder<'a, 'b> {
             (3 * nests, Self::switch),
             (nests, Self::maze),
             (nests, Self::try_call),
+            (
+                3 * usize::from(volatile::poll_opcode().is_some()),
+                Self::poll,
+            ),
         ]);
         emit(self);
     }

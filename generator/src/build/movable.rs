@@ -5,7 +5,7 @@
 
 use super::checks::Passes;
 use super::claims::{Claim, Relation};
-use super::memory::{TABLE, TABLE_MAX_INDEX};
+use super::memory::{TABLE, TABLE_MAX_INDEX, flagged};
 use super::terms::Term;
 use super::{Builder, Emit};
 use crate::case::Interval;
@@ -149,10 +149,7 @@ impl<'a, 'b> Builder<'a, 'b> {
     fn load_from_table(&mut self, offset: Value) {
         let base = self.base();
         let address = self.code.ins().iadd(base, offset);
-        let flags = MemFlagsData::new()
-            .with_notrap()
-            .with_readonly()
-            .with_can_move();
+        let flags = flagged(MemFlagsData::new(), "notrap readonly can_move");
         if !self.tape.one_in(3) {
             // Only a plain load ever moves, and widening would make a narrow one an extending load.
             let value = self.code.ins().load(I64, flags, address, TABLE);

@@ -6,7 +6,7 @@
 use super::Builder;
 use super::checks::Passes;
 use super::claims::{Claim, Relation};
-use super::memory::{LOG, TABLE};
+use super::memory::{LOG, TABLE, flagged};
 use super::terms::Term;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Value};
@@ -71,7 +71,7 @@ impl Builder<'_, '_> {
         let address = self.code.ins().iadd(base, offset);
         let mut flags = MemFlagsData::new().with_notrap();
         if self.tape.one_in(3) {
-            flags.set_readonly();
+            flags = flagged(flags, "readonly");
         }
         Array {
             pointer: self.code.ins().select(exists, address, null),
@@ -98,7 +98,7 @@ impl Builder<'_, '_> {
 
     /// Loads what is safe to load anywhere, but may be written in the loop.
     fn read_log(&mut self) {
-        let (flags, base) = (MemFlagsData::trusted().with_can_move(), self.base());
+        let (flags, base) = (flagged(MemFlagsData::trusted(), "can_move"), self.base());
         let logged = self.code.ins().load(I64, flags, base, LOG);
         self.observe(logged);
     }

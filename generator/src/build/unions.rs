@@ -4,7 +4,7 @@
 use super::Builder;
 use super::checks::Passes;
 use super::claims::{Claim, Relation};
-use super::memory::TABLE;
+use super::memory::{TABLE, flagged};
 use super::terms::Term;
 use crate::case::Interval;
 use cranelift_codegen::ir::types::I64;
@@ -38,7 +38,7 @@ impl Builder<'_, '_> {
             });
             this.resume(other);
             this.scope(|this| {
-                let flags = MemFlagsData::trusted().with_readonly();
+                let flags = flagged(MemFlagsData::trusted(), "readonly");
                 let value = this.code.ins().load(I64, flags, base, offset);
                 let value = this.keep(value);
                 this.check_that(is_small(value));
@@ -49,7 +49,7 @@ impl Builder<'_, '_> {
     }
 
     fn hinted_load(&mut self, word: usize, offset: i32, interval: Interval) -> Value {
-        let mut flags = MemFlagsData::trusted().with_readonly().with_can_move();
+        let mut flags = flagged(MemFlagsData::trusted(), "readonly can_move");
         let indirect = self.tape.one_in(2).then(|| self.behind_pointer(offset));
         let (address, offset, place) = indirect.flatten().unwrap_or_else(|| {
             let user_id = FIRST_REGION + word as u32;

@@ -14,6 +14,7 @@
 //! Cost: one walk of a function that has slots, and a few sweeps of its blocks.
 
 use crate::clif::edges::outgoing;
+use crate::clif::version::is_volatile;
 use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap, packed_option::PackedOption};
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, StackSlot, Value};
 
@@ -93,6 +94,8 @@ impl Frame {
             InstructionData::StackAddr { stack_slot, .. } => {
                 self.slots[func.dfg.first_result(inst)] = stack_slot.into();
             }
+            ref data if is_volatile(func, data) => (func.dfg.inst_values(inst))
+                .for_each(|value| self.note(block, slot_of(self, value), None)),
             InstructionData::Load { arg, .. } => self.note(block, slot_of(self, arg), Some(inst)),
             InstructionData::Store { args, .. } => {
                 self.note(block, slot_of(self, args[0]), None);

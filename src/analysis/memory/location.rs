@@ -10,6 +10,7 @@
 use super::frame::{Frame, Provenance};
 use crate::clif::opcodes::bytes_accessed;
 use crate::clif::values::{base_and_offset, definition};
+use crate::clif::version::is_volatile;
 use cranelift_codegen::entity::packed_option::PackedOption;
 use cranelift_codegen::ir::{
     AliasRegion, Function, Inst, InstructionData, StackSlot, Value, ValueDef,
@@ -76,6 +77,7 @@ impl Location {
     #[inline]
     pub fn of(func: &Function, frame: &Frame, inst: Inst) -> Option<Self> {
         let (opcode, value, address, offset, flags) = match func.dfg.insts[inst] {
+            ref data if is_volatile(func, data) => return None,
             InstructionData::Load {
                 opcode,
                 arg,

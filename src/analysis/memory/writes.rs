@@ -13,6 +13,7 @@
 use super::location::{Location, Reach};
 use super::{Frame, HintTable};
 use crate::clif::effects::MemoryEffect;
+use crate::clif::version::is_volatile;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::{Function, Inst, InstructionData, MemFlagsData, Opcode, Value};
 use cranelift_codegen::loop_analysis::{Loop, LoopAnalysis};
@@ -73,6 +74,7 @@ impl Write {
             flags,
             ..
         } = *data
+            && !is_volatile(func, data)
         {
             let is_aligned = is_whole_and_aligned(opcode, func.dfg.mem_flags[flags]);
             return Some(Self::Store(Contents {

@@ -34,6 +34,7 @@ use crate::analysis::memory::{HintTable, MemoryState, Objects, Write};
 use crate::api::Tallies;
 use crate::clif::edges::{Edge, Incoming, destinations, ends_in_trap};
 use crate::clif::effects::{MemoryEffect, has_effect};
+use crate::clif::version::is_volatile;
 use crate::rewrite::{Assumptions, Editor};
 use cranelift_codegen::Context;
 use cranelift_codegen::dominator_tree::DominatorTree;
@@ -252,6 +253,7 @@ impl Walk<'_> {
         let data = self.func.dfg.insts[inst];
         match data {
             Data::UnaryImm { imm, .. } => self.constant(inst, imm.bits().cast_unsigned()),
+            _ if is_volatile(self.func, &data) => self.effect(inst),
             Data::Load { .. } => self.load(inst),
             Data::Store { .. } => self.store(inst),
             Data::CondTrap { .. } => self.trap(inst),

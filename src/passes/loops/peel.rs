@@ -349,6 +349,7 @@ fn gain_of(func: &Function, inst: Inst, is_in_loop: impl Fn(Block) -> bool) -> O
     let data = &func.dfg.insts[inst];
     match data {
         _ if floats(func, inst) => Some(0),
+        _ if MemoryEffect::of(func, data).may_write() => None,
         InstructionData::Load { .. } => Some(GAIN_OF_LOAD),
         InstructionData::CondTrap { .. } | InstructionData::IntAddTrap { .. } => {
             Some(GAIN_OF_CHECK)
@@ -359,11 +360,7 @@ fn gain_of(func: &Function, inst: Inst, is_in_loop: impl Fn(Block) -> bool) -> O
                 .any(|call| !is_in_loop(call.block(&func.dfg.value_lists)));
             leaves.then_some(GAIN_OF_CHECK)
         }
-        _ if data.opcode().is_terminator()
-            || MemoryEffect::of(func, data) != MemoryEffect::None =>
-        {
-            None
-        }
+        _ if data.opcode().is_terminator() => None,
         _ if has_effect(func, data) => Some(GAIN_OF_DIVISION),
         _ => Some(0),
     }

@@ -1,4 +1,6 @@
 //! What the library takes for granted about Cranelift's IR. A newer Cranelift that differs fails here.
+//!
+//! These tests are in this package because it builds with every release.
 
 use cranelift_codegen::ir::{MachMemFlags, MemFlagsData, Opcode};
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +25,7 @@ const FORMATS: &str = "
     ExceptionHandlerAddress: get_exception_handler_address
     FloatCompare: fcmp
     FuncAddr: func_addr
-    IntAddTrap: uadd_overflow_trap
+    IntAddTrap: uadd_overflow_trap interrupt_poll
     IntCompare: icmp
     Jump: jump
     Load: load uload8 sload8 uload16 sload16 uload32 sload32 uload8x8 sload8x8 uload16x4
@@ -55,6 +57,10 @@ const FORMATS: &str = "
     UnaryImm: iconst
 ";
 
+fn is_yet_to_come(name: &str) -> bool {
+    cranelift_codegen::VERSION < "0.138" && ["interrupt_poll", "volatile"].contains(&name)
+}
+
 #[test]
 fn each_format_has_just_the_known_opcodes() {
     let mut pinned = BTreeMap::new();
@@ -69,11 +75,11 @@ fn each_format_has_just_the_known_opcodes() {
         let format = format!("{:?}", opcode.format());
         assert_eq!(pinned.remove(&opcode.to_string()), Some(format), "{opcode}");
     }
+    pinned.retain(|opcode, _| !is_yet_to_come(opcode));
     assert!(pinned.is_empty(), "Cranelift no longer has {pinned:?}");
 }
 
-/// Clearing `can_move` copies the other flags one by one, and would lose a new one. A new flag may
-/// also make two loads differ that the library takes for equal.
+/// A new flag may make two loads differ that the library takes for equal, or forbid it to drop one.
 #[test]
 fn memory_flags_have_just_the_known_names() {
     // Cranelift has no list of its flags, so each bit is set in turn. More bits fail to compile.
@@ -86,10 +92,9 @@ fn memory_flags_have_just_the_known_names() {
         let text = MemFlagsData::from(flags).with_notrap().to_string();
         names.extend(text.split_whitespace().map(str::to_owned));
     }
-    assert_eq!(
-        Vec::from_iter(names),
-        ["aligned", "big", "can_move", "little", "notrap", "readonly"]
-    );
+    let known = "aligned big can_move little notrap readonly volatile".split(' ');
+    let known = Vec::from_iter(known.filter(|name| !is_yet_to_come(name)));
+    assert_eq!(Vec::from_iter(names), known);
     // Beside those bits there is only the alias region.
     let debug = format!("{:?}", MemFlagsData::new());
     let fields = debug.split_whitespace().filter(|word| word.ends_with(':'));
