@@ -1,6 +1,7 @@
-//! The chart: for each subject, a bar from stock's 1.0 to our compile time, and one to our speed.
+//! The chart: for each kind of program, a bar from stock's 1.0 to our compile time, and one to our speed.
 
-use crate::{Contender, Figures, share};
+use crate::manual::Group;
+use crate::{Contender, Figures, geomean, share};
 
 const ROW: f64 = 20.0;
 const TOP: f64 = 48.0;
@@ -14,20 +15,19 @@ const LOSS: &str = "#d6604d";
 /// Our ratio, and the limit's.
 type Bar = (f64, Option<f64>);
 
-/// The subjects whose compile time and run time were both measured, if there are any.
+/// The groups whose compile time and run time were both measured, if there are any.
 pub fn draw(all: &[Figures]) -> Option<String> {
     let (mut costs, mut speeds, mut body) = (Vec::new(), Vec::new(), String::new());
-    let all = Vec::from_iter(all.iter().filter(|figures| !figures.seconds.is_empty()));
+    let all = Vec::from_iter(Group::all(all).filter_map(|group| Some((group.run_times()?, group))));
     if all.is_empty() {
         return None;
     }
-    for (row, figures) in all.iter().enumerate() {
-        let [stock, ours] = figures.compile_seconds.as_ref()?.total;
-        let speed = |contender| 1.0 / share(&figures.seconds, contender);
-        costs.push((ours / stock, None));
+    for (row, (works, group)) in all.iter().enumerate() {
+        let speed = |contender| 1.0 / share(works, contender);
+        costs.push((geomean(group.compile_times()?.into_iter()), None));
         speeds.push((speed(Contender::Ours), Some(speed(Contender::Limit))));
         let y = top(row) + 11.0;
-        body += &format!("<text x='10' y='{y}'>{}</text>\n", figures.name);
+        body += &format!("<text x='10' y='{y}'>{}</text>\n", group.name());
     }
     body += &panel(
         LABELS,

@@ -15,8 +15,10 @@ use cranelift_codegen::{Context, isa::TargetIsa};
 /// A function of more instructions is large enough for its own ratio to count.
 pub const LARGE: usize = 1000;
 
+/// Each array has an entry for each contender.
 pub struct Code {
     pub report: Report,
+    pub checks: [usize; 3],
     pub bytes: [usize; 3],
 }
 
@@ -61,10 +63,11 @@ pub fn optimized(
 
 pub fn code(subject: &Subject) -> Result<Code> {
     let lowering = lowering_isa(&*subject.isa)?;
-    let (mut total, mut bytes) = (Report::default(), [0; 3]);
+    let (mut total, mut checks, mut bytes) = (Report::default(), [0; 3], [0; 3]);
     for unit in &subject.units {
         for contender in CONTENDERS {
             let (func, report) = optimized(subject, unit, contender)?;
+            checks[contender as usize] += subject.checks(&func);
             let mut ctx = Context::for_function(func);
             let code = ctx.compile(&*lowering, &mut Default::default());
             bytes[contender as usize] += code.map_err(|error| error.inner)?.code_buffer().len();
@@ -73,6 +76,7 @@ pub fn code(subject: &Subject) -> Result<Code> {
     }
     Ok(Code {
         report: total,
+        checks,
         bytes,
     })
 }

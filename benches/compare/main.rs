@@ -5,6 +5,7 @@
 mod calls;
 mod chart;
 mod compile;
+mod manual;
 mod subjects;
 mod tables;
 mod wasm;
@@ -54,7 +55,7 @@ struct Cli {
     /// Use this build of examples/wasmtime, and build none
     #[arg(long, value_name = "FILE")]
     runner: Option<PathBuf>,
-    /// Put the tables of these parts into docs/performance.md; with compile and run, also the chart
+    /// Put the summaries into docs/performance.md; with compile and run, also the chart
     #[arg(long)]
     write: bool,
     /// Do the work that this part counts, on one subject; this is how it runs under Callgrind
@@ -128,6 +129,7 @@ enum Contender {
 const CONTENDERS: [Contender; 3] = [Contender::Stock, Contender::Ours, Contender::Limit];
 
 /// One call or program, and what it takes with each contender.
+#[derive(Clone)]
 struct Work {
     name: String,
     amounts: [f64; 3],
@@ -137,6 +139,7 @@ struct Work {
 #[derive(Default)]
 struct Figures {
     name: String,
+    group: String,
     code: Option<compile::Code>,
     compile_seconds: Option<compile::Cost>,
     compile_instructions: Option<compile::Cost>,
@@ -174,7 +177,7 @@ fn main() -> Result<()> {
     for word in &cli.only {
         ensure!(
             names.iter().any(|name| has_word(name, word)),
-            "no subject has `{word}` in its name; docs/performance.md says how to add the corpora. There are: {}",
+            "no subject has `{word}` in its name; CONTRIBUTING.md says how to add the corpora. There are: {}",
             names.join(", ")
         );
     }
@@ -193,10 +196,13 @@ fn main() -> Result<()> {
     }
     progress.finish_and_clear();
 
-    let tables = Vec::from_iter(cli.parts.iter().map(|&part| (part, tables::of(part, &all))));
-    tables.iter().for_each(|(_, table)| println!("{table}"));
+    for &part in &cli.parts {
+        println!("{}", tables::of(part, &all));
+    }
+    let summaries = manual::tables(&cli.parts, &all);
+    summaries.iter().for_each(|(_, table)| println!("{table}"));
     if cli.write {
-        tables::write(&tables, chart::draw(&all))?;
+        manual::write(&summaries, chart::draw(&all))?;
     }
     Ok(())
 }
@@ -216,6 +222,7 @@ fn measure(
         || wasm.is_none_or(|program| cli.detail.iter().any(|mode| mode == program.mode));
     let mut figures = Figures {
         name: origin.to_string(),
+        group: origin.group(),
         ..Figures::default()
     };
     for &part in &cli.parts {

@@ -94,6 +94,15 @@ impl fmt::Display for Origin {
 }
 
 impl Origin {
+    /// Its row in the summaries.
+    pub fn group(self) -> String {
+        match self {
+            Self::Wasm(program) => format!("wasm {}", program.mode),
+            Self::Rust { checking, .. } => format!("rust {checking}"),
+            _ => self.to_string(),
+        }
+    }
+
     /// The folder of a subject that is no part of a clone.
     fn corpus(self) -> Option<PathBuf> {
         match self {

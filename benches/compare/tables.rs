@@ -1,11 +1,9 @@
-//! The figures as Markdown tables, which are as readable on a terminal, and their way into the manual.
+//! The figures of each subject as Markdown tables, which are as readable on a terminal.
 
 use crate::compile::{self, Code, Cost, Memory, Worst};
-use crate::{Contender, Figures, Part, Work, root, share};
-use anyhow::{Context, Result};
-use std::{fs, path::Path};
+use crate::{Contender, Figures, Part, Work, share};
 
-type Row = Vec<String>;
+pub type Row = Vec<String>;
 
 pub fn of(part: Part, all: &[Figures]) -> String {
     let (heads, row): (String, fn(&Figures) -> Option<Row>) = match part {
@@ -49,16 +47,19 @@ fn ratio(ours: f64, stock: f64) -> String {
     format!("{:.3}", ours / stock)
 }
 
-fn code(Code { report, bytes }: &Code) -> Row {
-    let (checks, extensions) = (report.checks(), report.paid_extensions());
+fn code(
+    Code {
+        report,
+        checks,
+        bytes,
+    }: &Code,
+) -> Row {
+    let ([found, left, _], extensions) = (checks, report.paid_extensions());
     let [stock, ours, limit] = bytes.map(|bytes| bytes as f64);
     vec![
-        checks.found.to_string(),
-        checks.kept().to_string(),
-        format!(
-            "{:.0}%",
-            100.0 * checks.removed as f64 / checks.found.max(1) as f64
-        ),
+        found.to_string(),
+        left.to_string(),
+        format!("{:.0}%", 100.0 * (1.0 - *left as f64 / *found as f64)),
         extensions.before.to_string(),
         extensions.after.to_string(),
         format!("{:.1}", stock / 1e3),
@@ -106,7 +107,7 @@ fn phases(shares: &[f64]) -> Row {
         .collect()
 }
 
-fn own_share(work: &Work) -> f64 {
+pub fn own_share(work: &Work) -> f64 {
     share(std::slice::from_ref(work), Contender::Ours)
 }
 
@@ -139,7 +140,7 @@ fn instructions(works: &[Work]) -> Option<Row> {
 }
 
 /// The first row is the head. All columns but the first are aligned to the right.
-fn markdown(rows: &[Row]) -> String {
+pub fn markdown(rows: &[Row]) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].len()).fold(3, usize::max);
     let line = |row: &Row| {
         let cells = row.iter().enumerate().map(|(column, cell)| match column {
@@ -151,26 +152,4 @@ fn markdown(rows: &[Row]) -> String {
     let rule = (0..rows[0].len())
         .map(|column| "-".repeat(width(column) - 1) + if column == 0 { "-" } else { ":" });
     line(&rows[0]) + &line(&rule.collect()) + &String::from_iter(rows[1..].iter().map(line))
-}
-
-/// Puts each table between its part's two comments in docs/performance.md.
-pub fn write(tables: &[(Part, String)], chart: Option<String>) -> Result<()> {
-    let path = root().join("docs/performance.md");
-    let mut page = fs::read_to_string(&path)?;
-    for (part, table) in tables {
-        let [open, close] = [format!("<!-- {part} -->\n"), format!("<!-- /{part} -->")];
-        let span = page.find(&open).zip(page.find(&close));
-        let (start, end) =
-            span.with_context(|| format!("{} has no place for `{part}`", path.display()))?;
-        page.replace_range(start + open.len()..end, &format!("\n{table}\n"));
-    }
-    replace(&path, &page)?;
-    chart.map_or(Ok(()), |chart| replace(&path.with_extension("svg"), &chart))
-}
-
-/// Writes the file whole or not at all.
-fn replace(path: &Path, text: &str) -> Result<()> {
-    let staged = path.with_extension("new");
-    fs::write(&staged, text)?;
-    Ok(fs::rename(staged, path)?)
 }
