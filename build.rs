@@ -31,35 +31,28 @@ fn build() -> Result<(), Box<dyn Error>> {
         println!("cargo::rustc-cfg=since_cranelift=\"0.{each}\"");
     }
 
-    // A package in versions/ is only a manifest.
-    let root = Path::new(if Path::new("src").is_dir() {
-        ""
-    } else {
-        "../.."
-    });
     let mut hasher = SipHasher24::new();
-    hash_sources(root, "src", &mut hasher).map_err(|error| format!("cannot read src: {error}"))?;
+    hash_sources("src", &mut hasher).map_err(|error| format!("cannot read src: {error}"))?;
     let hash = hasher.finish128().as_u128();
     println!("cargo::rustc-env=CLIF_PROVE_SOURCES={hash:032x}");
-    generate(root)
+    generate()
 }
 
 /// Hashes the name and the lines of each Rust file of the library under `folder`. The order of a
 /// folder's entries, its path and the ends of lines differ between machines, and are left out.
-fn hash_sources(root: &Path, folder: &str, hasher: &mut SipHasher24) -> io::Result<()> {
-    let entries = fs::read_dir(root.join(folder))?.map(|entry| Ok(entry?.file_name()));
+fn hash_sources(folder: &str, hasher: &mut SipHasher24) -> io::Result<()> {
+    let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
     let mut names = entries.collect::<io::Result<Vec<_>>>()?;
     names.sort();
     for name in names {
         let path = format!("{folder}/{}", name.display());
-        let file = root.join(&path);
-        if file.is_dir() && path != TOOL {
-            hash_sources(root, &path, hasher)?;
+        if Path::new(&path).is_dir() && path != TOOL {
+            hash_sources(&path, hasher)?;
         } else if path.ends_with(".rs") && !name.as_encoded_bytes().starts_with(b".") {
             // A new file is noticed too, by the `mod` line that names it.
-            println!("cargo::rerun-if-changed={}", file.display());
+            println!("cargo::rerun-if-changed={path}");
             hasher.write(format!("\0{path}\0").as_bytes());
-            for line in fs::read_to_string(&file)?.lines() {
+            for line in fs::read_to_string(&path)?.lines() {
                 hasher.write(line.as_bytes());
                 hasher.write(b"\n");
             }
@@ -68,7 +61,7 @@ fn hash_sources(root: &Path, folder: &str, hasher: &mut SipHasher24) -> io::Resu
     Ok(())
 }
 
-fn folders(root: &Path) -> Result<Vec<PathBuf>, String> {
+fn folders() -> Result<Vec<PathBuf>, String> {
     println!("cargo::rerun-if-env-changed={OWN_RULES}");
     let own = env::var_os(OWN_RULES).filter(|folder| !folder.is_empty());
     let own = own.map(PathBuf::from);
@@ -79,7 +72,7 @@ fn folders(root: &Path) -> Result<Vec<PathBuf>, String> {
              {OWN_RULES} = {{ value = {folder:?}, relative = true }}"
         ));
     }
-    Ok([root.join(RULES)].into_iter().chain(own).collect())
+    Ok([RULES.into()].into_iter().chain(own).collect())
 }
 
 /// The rules of all folders, if each rule has a proof in one of their records.
@@ -108,8 +101,8 @@ fn proved_rules(folders: &[PathBuf]) -> Result<RuleSet, Box<dyn Error>> {
     Ok(rules)
 }
 
-fn generate(root: &Path) -> Result<(), Box<dyn Error>> {
-    let rules = proved_rules(&folders(root)?)?;
+fn generate() -> Result<(), Box<dyn Error>> {
+    let rules = proved_rules(&folders()?)?;
     for line in lines(rules.skipped_proofs()).lines() {
         println!("cargo::warning={line}");
     }

@@ -10,7 +10,7 @@
 //! A [`Query`] gives ranges and relations, and changes nothing.
 //!
 //! Results, effects, traps and their order never change. When unsure, it keeps the check.
-//! docs/architecture.md maps the crate.
+//! docs/design.md explains how it works.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

@@ -1,5 +1,5 @@
 //! Generates functions that tempt clif-prove, runs them without it and with it, and shrinks those
-//! that differ. docs/testing.md has the commands.
+//! that differ. CONTRIBUTING.md has the commands.
 //!
 //! Bytes make a [`Case`]: a function that `build` writes, or a kernel that `mutants` changes. A
 //! [`Tester`] compares it in some settings, and turns a failure into a [`Reproducer`]. A

@@ -6,7 +6,8 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, MemFlagsData, TrapCode, Value};
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::ir::{AliasRegionData, InstBuilderBase, InstructionData};
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::{Context, VERSION};
 
@@ -16,9 +17,10 @@ fn isa(level: &str) -> OwnedTargetIsa {
     clif_prove_jit::host_isa(&Flags::new(flags)).unwrap()
 }
 
-/// A function of one block and one parameter.
+/// A function of one parameter, which returns where `body` ends.
 fn function(body: impl FnOnce(&mut FuncCursor<'_>, Value)) -> Function {
     let mut func = Function::new();
+    func.signature.call_conv = CallConv::Tail;
     func.signature.params.push(AbiParam::new(I64));
     let block = func.dfg.make_block();
     let param = func.dfg.append_block_param(block, I64);
@@ -33,6 +35,89 @@ fn optimized(func: &Function, level: &str, config: Config, hints: &Hints) -> Str
     let mut ctx = Context::for_function(func.clone());
     (Optimizer::new(config).optimize(&mut ctx, &*isa(level), hints)).unwrap();
     ctx.func.to_string()
+}
+
+/// The function after Cranelift's mid-end alone, and after the pass and a second mid-end.
+fn stock_and_ours(func: &Function) -> [String; 2] {
+    let isa = isa("speed");
+    [false, true].map(|with_pass| {
+        let mut ctx = Context::for_function(func.clone());
+        if with_pass {
+            clif_prove::optimize(&mut ctx, &*isa).unwrap();
+        }
+        ctx.optimize(&*isa, &mut Default::default()).unwrap();
+        ctx.func.to_string()
+    })
+}
+
+/// If stock Cranelift changes here, so should `DROPS_STORES_ONLY_AT_JOINS`.
+#[test]
+fn a_store_before_a_join_stays() {
+    let func = function(|at, start| {
+        let [head, body, join, exit] = [(); 4].map(|()| at.func.dfg.make_block());
+        let (address, flags) = (
+            at.func.dfg.append_block_param(head, I64),
+            MemFlagsData::trusted(),
+        );
+        let bit = |at: &mut FuncCursor<'_>, bit| {
+            let mask = at.ins().iconst(I64, bit);
+            at.ins().band(address, mask)
+        };
+        at.ins().jump(head, &[start.into()]);
+        at.insert_block(head);
+        let stores = bit(at, 8);
+        at.ins().brif(stores, body, &[], join, &[]);
+        at.insert_block(body);
+        at.ins().store(flags, start, address, 0);
+        let goes_on = bit(at, 16);
+        at.ins().brif(goes_on, join, &[], exit, &[]);
+        at.insert_block(join);
+        let step = at.ins().iconst(I64, 8);
+        let next = at.ins().iadd(address, step);
+        at.ins().jump(head, &[next.into()]);
+        at.insert_block(exit);
+        at.ins().store(flags, address, address, 0);
+    });
+    let [stock, ours] = stock_and_ours(&func);
+    assert_eq!(ours.matches("store").count(), 2, "{ours}");
+    assert_eq!(
+        stock.matches("store").count() == 1,
+        VERSION >= "0.139",
+        "{stock}"
+    );
+}
+
+/// If stock Cranelift changes here, so should `POLL_IS_NO_FENCE`.
+#[test]
+fn a_load_is_made_again_after_a_poll() {
+    let func = function(|at, address| {
+        let (user_id, description) = (0, "length".into());
+        let region = at.func.dfg.alias_regions.insert(AliasRegionData {
+            user_id,
+            description,
+        });
+        let flags = MemFlagsData::trusted().with_alias_region(Some(region));
+        let before = at.ins().load(I64, flags, address, 0);
+        match "interrupt_poll".parse() {
+            Ok(opcode) => {
+                let (args, code) = ([address, before], TrapCode::STACK_OVERFLOW);
+                at.ins()
+                    .build(InstructionData::IntAddTrap { opcode, args, code }, I64)
+                    .0
+            }
+            Err(_) => at.ins().fence(),
+        };
+        let after = at.ins().load(I64, flags, address, 0);
+        let is_same = at.ins().icmp(IntCC::Equal, before, after);
+        at.ins().trapz(is_same, TrapCode::HEAP_OUT_OF_BOUNDS);
+    });
+    let [stock, ours] = stock_and_ours(&func);
+    assert_eq!(ours.matches("load").count(), 2, "{ours}");
+    assert_eq!(
+        stock.matches("load").count() == 1,
+        VERSION >= "0.139",
+        "{stock}"
+    );
 }
 
 /// Wasmtime panics on a trap code that it does not know.

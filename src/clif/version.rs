@@ -6,11 +6,14 @@ use cranelift_codegen::ir::{Function, InstructionData, MemFlagsData};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenResult, CompiledCode, Context};
 
-/// Whether the mid-end may [drop a live store](crate::rewrite::StoreGuards) that has no alias region.
-pub(crate) const DROPS_STORES_WITHOUT_REGION: bool = !cfg!(since_cranelift = "0.139");
-
-/// Whether it may also drop one that has a region, and can trap.
+/// Whether the mid-end may [drop a live store](crate::rewrite::StoreGuards) that has an alias region.
 pub(crate) const DROPS_STORES_WITH_REGION: bool = !cfg!(since_cranelift = "0.138");
+
+/// Whether it drops a live store with no region only if a path from that store enters a join.
+pub(crate) const DROPS_STORES_ONLY_AT_JOINS: bool = cfg!(since_cranelift = "0.139");
+
+/// Whether it [carries memory across a poll](crate::rewrite::PollFences).
+pub(crate) const POLL_IS_NO_FENCE: bool = cfg!(since_cranelift = "0.139");
 
 /// Whether the e-graph turns a `trapz` that always fires into a `trap`.
 pub(crate) const MAKES_TRAPS_UNCONDITIONAL: bool = cfg!(since_cranelift = "0.139");

@@ -3,7 +3,7 @@
 use crate::Config;
 use crate::clif::flags::{has_room_to_pin, pin_all_loads};
 use crate::clif::values::insts;
-use crate::rewrite::StoreGuards;
+use crate::rewrite::{PollFences, StoreGuards};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, Opcode, Value};
 use cranelift_codegen::isa::TargetIsa;
@@ -64,7 +64,10 @@ fn run_egraph(
 ) -> CodegenResult<()> {
     let mut egraph = |ctx: &mut Context| {
         stores.guard_for_one_egraph(ctx);
-        ctx.egraph_pass(isa, &mut Default::default())
+        let fences = PollFences::add(&mut ctx.func);
+        ctx.egraph_pass(isa, &mut Default::default())?;
+        fences.remove(&mut ctx.func);
+        Ok(())
     };
     if !has_short_vectors(&ctx.func) {
         return egraph(ctx);

@@ -2,6 +2,7 @@
 
 mod census;
 mod guarding;
+mod late;
 mod lowering;
 mod midend;
 #[cfg(feature = "module")]
@@ -21,7 +22,7 @@ pub use timings::Timings;
 
 use crate::clif::flags::has_room_to_pin;
 use crate::clif::version::{LOWERS_BY_LOOPS, Lower, new_lower};
-use crate::rewrite::{Assumptions, pin_loads};
+use crate::rewrite::{Assumptions, PollFences, pin_loads};
 use crate::{Config, Error, Hints, Report};
 use cranelift_codegen::{CompiledCode, Context, ir::Function, isa::TargetIsa};
 use phases::{Buffers, Run};
@@ -86,7 +87,7 @@ impl Optimizer {
     ) -> Result<Report, Error> {
         let report = self.run(ctx, isa, hints)?;
         self.buffers.editor.aliases.purge(&mut ctx.func);
-        self.buffers.stores.guard_for_good(ctx);
+        self.guard_against_further_mid_ends(ctx);
         self.drop_large_buffers();
         Ok(report)
     }
@@ -110,7 +111,7 @@ impl Optimizer {
         self.drop_large_buffers();
         let code = self.lower.get_or_insert_with(new_lower)(ctx, isa);
         self.timer.end("lowering");
-        self.buffers.stores.guard_for_good(ctx);
+        self.guard_against_further_mid_ends(ctx);
         Ok((code?, report))
     }
 
@@ -234,6 +235,11 @@ impl Optimizer {
             pin_loads(&mut ctx.func, &census.movable_loads);
         }
         Ok(())
+    }
+
+    fn guard_against_further_mid_ends(&mut self, ctx: &mut Context) {
+        PollFences::add(&mut ctx.func);
+        self.buffers.stores.guard_for_good(ctx);
     }
 
     /// The largest functions set the peak of memory, so their tables go before they are lowered.

@@ -6,7 +6,7 @@
 //! very function that ships.
 //! Cost: two analyses of the whole function for each of at most `MAX_TRIALS` trials.
 
-use super::phases::{Decisions, options};
+use super::late::{Decisions, options};
 use crate::analysis::Analysis;
 use crate::analysis::memory::HintTable;
 use crate::passes::checks::{Checks, Judge};

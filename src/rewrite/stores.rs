@@ -1,13 +1,14 @@
 //! Keeps Cranelift's mid-end from dropping a store that is not dead.
 //!
 //! Cranelift drops a store that it takes to be unobserved, if a store to the same address value
-//! post-dominates it. In 0.135 that goes wrong in three shapes, each of which needs a cycle in the CFG.
-//! 0.136 mends the second, 0.138 the third, and 0.139 the first.
+//! post-dominates it. That goes wrong in four shapes, each of which needs a cycle in the CFG. 0.135 has the
+//! first three. 0.136 mends the second, and 0.138 the third. 0.139 trades the first for the fourth.
 //!
 //! 1. A store with no alias region is not taken to be observed by a call, an atomic operation or
 //!    another such store. A join mends that, unless their path loops back to the store or never ends.
 //! 2. Nor is it observed by its own loop's header, if it is the first instruction there.
 //! 3. A store that can trap is dropped over a loop with no effects, which may never end.
+//! 4. A store with no alias region is forgotten at a join, so that nothing after the join observes it.
 //!
 //! ```text
 //! block1(p):  store v, p;  brif more, block1(p + 8), block2      // shape 2: this store is dropped
@@ -28,7 +29,8 @@
 //!
 //! A store with a rival is *at risk* if it can reach a cycle, unless the rival is its one successor and
 //! no back edge lies between. A store with a region is observed by every other successor, so it is at
-//! risk only if it can trap, and has a back edge or a second rival.
+//! risk only if it can trap, and has a back edge or a second rival. The fourth shape also needs a path
+//! into a join that takes no edge back to a dominator, and no mid-end adds such a path.
 //!
 //! A guard follows a store at risk and does nothing, so adding one is sound.
 //! Cost: a walk of the blocks; if they have a cycle, a walk of the instructions and a bounded search
@@ -37,7 +39,7 @@
 use super::addresses::may_become_equal;
 use super::after;
 use crate::clif::effects::{MemoryEffect, access_can_trap, is_fence};
-use crate::clif::version::{DROPS_STORES_WITH_REGION, DROPS_STORES_WITHOUT_REGION};
+use crate::clif::version::{DROPS_STORES_ONLY_AT_JOINS, DROPS_STORES_WITH_REGION};
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap, packed_option::PackedOption};
@@ -60,6 +62,8 @@ struct BlockInfo {
     /// Its place in the postorder, from 1.
     number: u32,
     reaches_cycle: bool,
+    /// Computed only where the fourth shape is the only one.
+    reaches_join: bool,
     /// Its part of `StoreGuards::writes`.
     writes: Range<usize>,
     /// The store whose search came here last.
@@ -112,8 +116,7 @@ impl StoreGuards {
 
     fn stores_at_risk(&mut self, ctx: &Context) -> Vec<Inst> {
         let mut at_risk = Vec::new();
-        let Some(entry) = (ctx.func.layout.entry_block()).filter(|_| DROPS_STORES_WITHOUT_REGION)
-        else {
+        let Some(entry) = ctx.func.layout.entry_block() else {
             return at_risk;
         };
         self.find_cycles(ctx);
@@ -122,7 +125,8 @@ impl StoreGuards {
         }
         self.list_writes(ctx);
         for &block in ctx.domtree.cfg_postorder() {
-            if !self.blocks[block].reaches_cycle {
+            let info = &self.blocks[block];
+            if !info.reaches_cycle || (DROPS_STORES_ONLY_AT_JOINS && !info.reaches_join) {
                 continue;
             }
             for index in self.blocks[block].writes.clone() {
@@ -146,6 +150,12 @@ impl StoreGuards {
                 .any(|next| self.blocks[next].number == 0 || self.blocks[next].reaches_cycle);
             self.blocks[block].number = number;
             self.blocks[block].reaches_cycle = reaches_cycle;
+            self.blocks[block].reaches_join = DROPS_STORES_ONLY_AT_JOINS
+                && (ctx.cfg.succ_iter(block))
+                    .filter(|&next| !ctx.domtree.block_dominates(next, block))
+                    .any(|next| {
+                        self.blocks[next].reaches_join || ctx.cfg.pred_iter(next).nth(1).is_some()
+                    });
         }
     }
 

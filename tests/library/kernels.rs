@@ -1,5 +1,5 @@
 //! Holds each kernel to the `; verdict:` comment after it. A better result fails too, so that the
-//! comments, and the totals in docs/proving.md, stay true.
+//! comments, and the totals in docs/performance.md, stay true.
 //!
 //! Checks are counted in the function that was lowered, and not taken from the report.
 

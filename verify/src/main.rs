@@ -1,4 +1,4 @@
-//! Proves with Z3 that no trap of an audit can fire, for all inputs. docs/verify.md is the manual.
+//! Proves with Z3 that no trap of an audit can fire, for all inputs. docs/tool.md is the manual.
 //!
 //! It shares no code with clif-prove: it runs the tool, and reads the text that comes out.
 //!

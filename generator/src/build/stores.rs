@@ -1,6 +1,6 @@
 //! Live stores that Cranelift's mid-end would drop, since a later store has the same address value.
 //!
-//! Each of the three shapes may be hidden by a check that never fails, or by an address that is only
+//! Each of the four shapes may be hidden by a check that never fails, or by an address that is only
 //! later found to be the same. The shape then comes about after a mid-end, or after the pass.
 
 use super::memory::SCRATCH;
@@ -15,6 +15,7 @@ impl<'a, 'b> Builder<'a, 'b> {
             Self::store_seen_by_a_fence,
             Self::store_that_heads_its_loop,
             Self::store_before_a_spin,
+            Self::store_before_a_join,
         ]);
         emit(self);
     }
@@ -63,6 +64,35 @@ impl<'a, 'b> Builder<'a, 'b> {
         let left = early.unwrap_or_else(|| self.step_by(left, -1));
         let next = [self.step_by(address, 8).into(), left.into()];
         self.code.ins().brif(left, head, &next, exit, &[]);
+        self.code.seal_block(head);
+
+        self.resume(exit);
+        let address = self.perhaps_disguise(address, left);
+        self.code.ins().store(flags, trips, address, 0);
+    }
+
+    /// `loop { if n != 2 { *p = v; if n == 1 { break } }  p += 8; n -= 1 }  *p = w`
+    fn store_before_a_join(&mut self) {
+        let ([head, body, join, exit], flags) = (self.blocks(), MemFlagsData::trusted());
+        let (start, value, trips) = (self.scratch(), self.word(), self.constant(I64, 3));
+        let [address, left] = [(); 2].map(|()| self.code.append_block_param(head, I64));
+        self.code.ins().jump(head, &[start.into(), trips.into()]);
+        self.code.switch_to_block(head);
+        let stores = self.step_by(left, -2);
+        self.code.ins().brif(stores, body, &[], join, &[]);
+
+        self.resume(body);
+        self.code.ins().store(flags, value, address, 0);
+        self.perhaps_check_small(left);
+        let left = self.step_by(left, -1);
+        self.code.ins().brif(left, join, &[], exit, &[]);
+
+        self.resume(join);
+        let next = [
+            self.step_by(address, 8).into(),
+            self.step_by(stores, 1).into(),
+        ];
+        self.code.ins().jump(head, &next);
         self.code.seal_block(head);
 
         self.resume(exit);

@@ -4,6 +4,7 @@
 
 use crate::clif::opcodes::bytes_accessed;
 use crate::clif::values::{definition, iconst, unextended};
+use crate::clif::version::is_volatile;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{
     Block, Function, Inst, InstructionData, Opcode, TrapCode, Value, types,
@@ -69,7 +70,10 @@ impl Access {
     pub fn decode(func: &Function, block: Block, inst: Inst) -> Option<Self> {
         let data = func.dfg.insts[inst];
         let flags = func.dfg.mem_flags[data.memflags()?];
-        let code = flags.trap_code().filter(|_| !flags.can_move())?;
+        // An audit would read a volatile address once more.
+        let code = flags
+            .trap_code()
+            .filter(|_| !flags.can_move() && !is_volatile(func, &data))?;
         let (guard, _) = definition(func, *func.dfg.inst_args(inst).last()?)?;
         let &[condition, then, otherwise] = func.dfg.inst_args(guard) else {
             return None;
