@@ -132,6 +132,7 @@ fn a_table_has_its_minimum_and_no_more() {
 
 #[test]
 fn a_table_grows_between_two_calls() {
+    // The body ends early, to define function 3 after it.
     let body = "(table.set (i32.const 3) (ref.func 3))
         (drop (call_indirect (result i32) (i32.const 3)))
         (drop (table.grow (ref.func 3) (i32.const 2)))
@@ -140,6 +141,13 @@ fn a_table_grows_between_two_calls() {
     for table in TABLES {
         ends_at(5, 5, table, body);
     }
+}
+
+#[test]
+fn cached_code_is_keyed_by_the_pass() {
+    let is_stock = std::env::var("WASMER_PROVE").is_ok_and(|mode| mode == "off");
+    let id = Store::default().engine().deterministic_id();
+    assert_eq!(id.contains("-prove"), !is_stock, "{id}");
 }
 
 /// This breaks the promise of `never-reset`, so `check` uses it to see the audit fail.

@@ -25,7 +25,7 @@ use wasmer_types::{MemoryType, TableType};
 /// What the pass is told.
 #[derive(Clone, Copy, PartialEq, Hash)]
 pub enum Trust {
-    /// No hint, and no alias region of ours.
+    /// No hint, and no flag of ours on a load.
     Nothing,
     /// What holds whatever the host does.
     Wasmer,

@@ -93,12 +93,13 @@ impl Hook {
     }
 }
 
-/// Gives the loads of a memory's base and length an alias region, which Wasmer does not.
+/// Gives the loads of a memory's base and length an alias region and `can_move`, which Wasmer does not.
 ///
-/// Without one, each store to the memory might change them. In truth they lie outside it, only the
-/// runtime writes them, and compiled code reaches that by a call. Another thread may write those
-/// of a shared memory at any time, so they stay as they are.
-pub fn set_region(func: &mut Function, loads: [GlobalValue; 2], memory: &MemoryType) {
+/// Without a region, each store to the memory might change them. In truth they lie outside it, only
+/// the runtime writes them, and compiled code reaches that by a call. They can be read as long as the
+/// instance lives, so a loop may load them early. Another thread may write those of a shared memory
+/// at any time, so they stay as they are.
+pub fn mark_loads(func: &mut Function, loads: [GlobalValue; 2], memory: &MemoryType) {
     if SETTINGS.trust == Trust::Nothing || memory.shared {
         return;
     }
@@ -110,7 +111,7 @@ pub fn set_region(func: &mut Function, loads: [GlobalValue; 2], memory: &MemoryT
     let func = &mut func.stencil;
     for load in loads {
         if let GlobalValueData::Load { flags, .. } = &mut func.global_values[load] {
-            let mut data = func.dfg.mem_flags[*flags];
+            let mut data = func.dfg.mem_flags[*flags].with_can_move();
             data.set_alias_region(Some(region));
             let inserted = func.dfg.mem_flags.insert(data);
             *flags = inserted.expect("Wasmer uses few different flags");
