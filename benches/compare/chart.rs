@@ -27,7 +27,7 @@ pub fn draw(all: &[Figures]) -> Option<String> {
         costs.push((geomean(group.compile_times()?.into_iter()), None));
         speeds.push((speed(Contender::Ours), Some(speed(Contender::Limit))));
         let y = top(row) + 11.0;
-        body += &format!("<text x='10' y='{y}'>{}</text>\n", group.name());
+        body += &format!("<text x='10' y='{y}'>{}</text>\n", group.title());
     }
     body += &panel(
         LABELS,

@@ -41,7 +41,7 @@ impl<'a> Group<'a> {
         figures.chunk_by(|a, b| a.group == b.group).map(Self)
     }
 
-    pub fn name(&self) -> &'a str {
+    pub fn title(&self) -> &'a str {
         &self.0[0].group
     }
 
@@ -123,7 +123,7 @@ pub fn tables(parts: &[Part], all: &[Figures]) -> Vec<(&'static str, String)> {
     let text = |table: &Table| {
         let heads = [""].into_iter().chain(table.heads.split('|'));
         let rows = Group::all(all).filter_map(|group| {
-            Some([vec![group.name().to_owned()], (table.row)(&group)?].concat())
+            Some([vec![group.title().to_owned()], (table.row)(&group)?].concat())
         });
         markdown(&Vec::from_iter(
             [heads.map(str::to_owned).collect()].into_iter().chain(rows),

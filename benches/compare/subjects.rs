@@ -17,6 +17,8 @@ use std::{fmt, fs};
 
 /// The front end `throw`, less its hints.
 const UNHINTED: &str = "throw without hints";
+/// The same, less its alias regions too.
+const BARE: &str = "throw without regions";
 
 #[derive(Clone, Copy)]
 pub enum Origin {
@@ -76,7 +78,7 @@ pub fn all() -> Vec<Origin> {
     for checking in ["bounds", "overflow"] {
         all.extend(["mir", "early"].map(|flavour| Origin::Rust { checking, flavour }));
     }
-    all.extend(["throw", UNHINTED, "checked", "deopt", "gc", "dynamic"].map(Origin::Jit));
+    all.extend(["throw", UNHINTED, BARE, "checked", "deopt", "gc", "dynamic"].map(Origin::Jit));
     all.retain(|origin| origin.corpus().is_none_or(|folder| folder.is_dir()));
     all
 }
@@ -109,7 +111,7 @@ impl Origin {
             Self::Rust { checking, flavour } => {
                 Some(build_folder().join(format!("rust-corpus/{checking}/{flavour}")))
             }
-            Self::Jit(UNHINTED) => Self::Jit("throw").corpus(),
+            Self::Jit(UNHINTED | BARE) => Self::Jit("throw").corpus(),
             Self::Jit(front_end) => Some(root().join("../shared/corpus/jit").join(front_end)),
             _ => None,
         }
@@ -156,7 +158,7 @@ impl Origin {
         // The target gives a function its calling convention, if it names none.
         let text = [piece.header, piece.text].concat();
         let file = parse_test(&text, ParseOptions::default())?;
-        let (func, details) = file.functions.into_iter().next().context("no function")?;
+        let (mut func, details) = file.functions.into_iter().next().context("no function")?;
         let (mut hints, mut call) = (Hints::new(), None);
         for comment in &details.comments {
             hints.add_comment(comment.text, &func)?;
@@ -168,6 +170,10 @@ impl Origin {
             Self::Arrays => call = Some(array_call(&func.name.to_string())?),
             Self::Wasm(program) if !program.has_hints() => hints = Hints::new(),
             Self::Jit(UNHINTED) => hints = Hints::new(),
+            Self::Jit(BARE) => {
+                hints = Hints::new();
+                remove_regions(&mut func);
+            }
             Self::Jit("gc") => drop(hints.add_comment("; hint: stack_maps keep_objects", &func)?),
             _ => {}
         }
@@ -235,6 +241,16 @@ fn clif_in(folder: &Path) -> Result<Vec<PathBuf>> {
     }
     paths.sort();
     Ok(paths)
+}
+
+fn remove_regions(func: &mut Function) {
+    for inst in Vec::from_iter(insts(func)) {
+        let dfg = &mut func.stencil.dfg;
+        if let Some(flags) = dfg.insts[inst].memflags_mut() {
+            *flags =
+                (dfg.mem_flags).insert_unchecked(dfg.mem_flags[*flags].with_alias_region(None));
+        }
+    }
 }
 
 fn isa(header: &str) -> Result<OwnedTargetIsa> {

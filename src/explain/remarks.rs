@@ -158,6 +158,10 @@ impl<'a> RemarkWriter<'a> {
         let range = self.analysis.range(vn, point, Trust::Executed);
         let name = self.wording().vn(vn);
         let text = match (self.analysis.numbering()[vn].def, range.truth()) {
+            // Its hint says the same.
+            (Def::Load(place), _) if self.analysis.ssa().loads.places[place].range == range => {
+                return self.sources(vn, point, MAX_DEPTH);
+            }
             (Def::Flag, None) => format!("{name} comes from a test that is not analysed"),
             _ => format!("{name} {range}"),
         };
