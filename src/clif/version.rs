@@ -15,6 +15,9 @@ pub(crate) const DROPS_STORES_ONLY_AT_JOINS: bool = cfg!(since_cranelift = "0.13
 /// Whether it [carries memory across a poll](crate::rewrite::PollFences).
 pub(crate) const POLL_IS_NO_FENCE: bool = cfg!(since_cranelift = "0.139");
 
+/// Whether the e-graph may fail an assertion of its own, about the stores that it has observed, on valid input.
+pub(crate) const EGRAPH_MAY_ASSERT: bool = cfg!(all(since_cranelift = "0.139", debug_assertions));
+
 /// Whether the e-graph turns a `trapz` that always fires into a `trap`.
 pub(crate) const MAKES_TRAPS_UNCONDITIONAL: bool = cfg!(since_cranelift = "0.139");
 

@@ -3,6 +3,7 @@
 use crate::Config;
 use crate::clif::flags::{has_room_to_pin, pin_all_loads};
 use crate::clif::values::insts;
+use crate::clif::version::EGRAPH_MAY_ASSERT;
 use crate::rewrite::{PollFences, StoreGuards};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, Opcode, Value};
@@ -69,7 +70,7 @@ fn run_egraph(
         fences.remove(&mut ctx.func);
         Ok(())
     };
-    if !has_short_vectors(&ctx.func) {
+    if !EGRAPH_MAY_ASSERT && !has_short_vectors(&ctx.func) {
         return egraph(ctx);
     }
     // Some functions with short vectors can be lowered only after the e-graph, and on others its

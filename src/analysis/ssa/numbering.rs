@@ -165,7 +165,8 @@ impl Numbering {
             def,
             width,
             Scope {
-                start: self.available(operand),
+                // The operand may be a part of the very instruction at `point`.
+                start: self.available(operand).min(point),
                 ..self[operand].scope
             },
         );
